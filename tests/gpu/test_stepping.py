@@ -63,6 +63,14 @@ def test_mixed_precision_learns():
     assert stepper.mixed and model.dtypes == {torch.float16} and losses[1] < losses[0]
 
 
+@pytest.mark.parametrize(("present", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_bfloat16_is_used_only_where_the_cpu_has_it(monkeypatch, present, dtype):
+    monkeypatch.setattr(stepping, "has_bfloat16", lambda _: present)
+    model = Small()
+    losses = trained(model, bfloat16=True)[1]
+    assert model.dtypes == {dtype} and losses[1] < losses[0]
+
+
 def test_an_overflow_in_fp16_gives_the_fp32_result(caplog):
     plain = Small(gain=1e6)
     mixed = copy.deepcopy(plain)
@@ -92,6 +100,7 @@ def test_a_budget_changes_no_result_or_is_refused(
 ):
     monkeypatch.setattr(stepping, "_resident", lambda: 100 * MB)
     monkeypatch.setattr(nn.Dropout, "forward", lambda self, hidden: hidden)  # parts draw anew
+    monkeypatch.setattr(stepping, "has_bfloat16", lambda _: False)  # parts round differently
     sizes, rows_at_once = [], Stepper._rows_at_once
     monkeypatch.setattr(
         Stepper, "_rows_at_once", lambda *a: sizes.append(rows_at_once(*a)) or sizes[-1]

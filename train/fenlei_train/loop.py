@@ -33,6 +33,7 @@ class Recipe:
     l2: float = 0.0  # added to the gradient of convolution weights
     anneal: bool = False  # warm up, then fall to zero at the last epoch
     smoothing: float = 0.0
+    bfloat16: bool = False  # on a CPU that has it
     patience: int = 4  # epochs with no gain on dev before stopping
     max_length: int | None = None  # a longer text is cut
     crop: int | None = None  # a longer text gives one random stretch an epoch
@@ -129,7 +130,7 @@ def prepare(
     optimiser = _optimiser(model.to(device), recipe)
     losses = partial(row_losses, multi_label=task.multi_label, smoothing=recipe.smoothing)
     if not profile:
-        return feed, optimiser, Stepper(model, optimiser, losses)
+        return feed, optimiser, Stepper(model, optimiser, losses, bfloat16=recipe.bfloat16)
     texts = task.train.encoded.cut(recipe.max_length).cut(recipe.crop)
     (longest,) = feed.batches(texts, [texts.lengths.argmax(0, keepdims=True)])
     room = claim_memory(profile, device)
@@ -139,6 +140,7 @@ def prepare(
         losses,
         positions=positions_within(room, model, longest.code_points, profile),
         mixed=profile.mixed_precision and device.type == "cuda",
+        bfloat16=recipe.bfloat16,
         compile=profile.compile,
     )
     return feed, optimiser, stepper

@@ -34,6 +34,13 @@ def claim_memory(profile: Profile | None, device: torch.device) -> float:
     return cap - torch.cuda.memory_allocated()
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, that is: emulated, it is several times slower than fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def _resident() -> int:
     return psutil.Process().memory_info().rss
 
@@ -74,13 +81,18 @@ class Stepper:
         *,
         positions: int | None = None,
         mixed: bool = False,
+        bfloat16: bool = False,
         compile: bool = False,
     ) -> None:
-        """A batch of more than `positions` is run in parts, whose gradients add up to its own."""
+        """A batch of more than `positions` is run in parts, whose gradients add up to its own.
+
+        `mixed` computes in fp16. `bfloat16` is for a CPU, and only one that has it in hardware.
+        """
         self._model, self._optimiser, self._row_losses = model, optimiser, row_losses
         self._forward = torch.compile(model, dynamic=True) if compile else model
         self._device = next(model.parameters()).device
         self._scaler = torch.GradScaler(self._device.type, enabled=mixed)
+        self._bfloat16 = bfloat16 and self._device.type == "cpu" and has_bfloat16(self._device)
         self.positions = positions
 
     @property
@@ -125,10 +137,11 @@ class Stepper:
         self._optimiser.zero_grad()
         rows, size = len(batch.weights), self._rows_at_once(batch)
         total = torch.zeros((), device=self._device)
+        half = torch.float16 if self.mixed else torch.bfloat16
         try:
             for start in range(0, rows, size):
                 code_points, targets, weights = (part[start : start + size] for part in batch)
-                with torch.autocast(self._device.type, torch.float16, self.mixed):
+                with torch.autocast(self._device.type, half, self.mixed or self._bfloat16):
                     logits = self._forward(code_points)
                 loss = (self._row_losses(logits.float(), targets) * weights).sum() / rows
                 self._scaler.scale(loss).backward()

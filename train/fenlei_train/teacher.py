@@ -21,6 +21,7 @@ from fenlei.terminal import progress_bar
 from fenlei_train import calibration, loop, network, storage
 from fenlei_train.examples import Examples, fingerprint
 from fenlei_train.loop import Recipe, Task
+from fenlei_train.stepping import has_bfloat16
 
 CACHE_FOLDER = "teacher"
 
@@ -54,16 +55,10 @@ class Teacher(nn.Module):
         tokens = self._tokenizer(
             texts, padding=True, truncation=True, max_length=limit, return_tensors="pt"
         ).to(code_points.device)
-        with torch.autocast(code_points.device.type, torch.bfloat16, _has_bfloat16(code_points)):
+        device = code_points.device
+        with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
             logits: Tensor = self.encoder(**tokens).logits
         return logits.float()
-
-
-def _has_bfloat16(on: Tensor) -> bool:
-    """In hardware, that is: emulated, it is several times slower than fp32."""
-    if on.is_cuda:
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def teach(task: Task, read: ReadOptions, say: Callable[[str], None]) -> Task:
