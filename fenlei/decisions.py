@@ -11,6 +11,8 @@ from fenlei.errors import InputError
 Answer = str | list[str] | None
 NO_LABEL = -1
 
+_MOST_INSERTED = 128  # for more places than this, a full sort is quicker
+
 
 def _find_best(scores: Floats, thresholds: Floats, best: Ints) -> None:
     """Compiled, because NumPy's overhead here would cost more than the model does on one text."""
@@ -24,6 +26,20 @@ def _find_best(scores: Floats, thresholds: Floats, best: Ints) -> None:
         best[row] = leader if top >= thresholds[leader] else NO_LABEL
 
 
+def _find_top(scores: Floats, labels: Ints, values: Floats) -> None:
+    """An insertion sort that keeps only the first places. Of equal scores, the earlier wins."""
+    last = labels.shape[1] - 1
+    for row in range(len(scores)):
+        for label in range(scores.shape[1]):
+            score, place = scores[row, label], min(label, last)
+            if label <= last or score > values[row, last]:
+                while place and score > values[row, place - 1]:
+                    labels[row, place] = labels[row, place - 1]
+                    values[row, place] = values[row, place - 1]
+                    place -= 1
+                labels[row, place], values[row, place] = label, score
+
+
 class Decider:
     def __init__(
         self, labels: Sequence[str], thresholds: Sequence[float], multi_label: bool
@@ -35,6 +51,7 @@ class Decider:
         self._names = np.array([*labels, None], dtype=object)  # NO_LABEL indexes the None
         no_scores, no_rows = np.empty((0, 0), np.float32), np.empty(0, np.int32)
         self._find_best = compile_for(_find_best, no_scores, self._thresholds, no_rows)
+        self._find_top = compile_for(_find_top, no_scores, no_rows.reshape(0, 0), no_scores)
 
     def best(self, scores: Floats) -> Ints:
         """Each row's highest label, or NO_LABEL if that one is under its threshold."""
@@ -56,12 +73,20 @@ class Decider:
         ends = np.cumsum(np.bincount(rows, minlength=len(scores))).tolist()
         return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
-    def top(self, scores: Floats, k: int) -> list[list[tuple[str, float]]]:
+    def ranked(self, scores: Floats, k: int) -> tuple[Ints, Floats]:
+        """Each row's `k` highest labels and their scores, best first, whatever the thresholds."""
         if k < 1:
             raise InputError(f"top-k must be 1 or more, not {k}.")
-        order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-        values = np.take_along_axis(scores, order, axis=1).tolist()
-        return [
-            list(zip(names, row, strict=True)) if row[0] > 0 else []
-            for names, row in zip(self._names.take(order).tolist(), values, strict=True)
-        ]
+        shape = len(scores), min(k, scores.shape[1])
+        if shape[1] > _MOST_INSERTED:
+            order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+            return order.astype(np.int32), np.take_along_axis(scores, order, axis=1)
+        labels, values = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        self._find_top(np.ascontiguousarray(scores, np.float32), labels, values)
+        return labels, values
+
+    def top(self, scores: Floats, k: int) -> list[list[tuple[str, float]]]:
+        labels, values = self.ranked(scores, k)
+        pairs = zip(self._names.take(labels.ravel()).tolist(), values.ravel().tolist(), strict=True)
+        rows = zip(*[pairs] * labels.shape[1], strict=True)
+        return [list(row) if row[0][1] > 0 else [] for row in rows]
