@@ -56,6 +56,9 @@ class Labeller:
                 yield from finished(_CHUNKS_AHEAD if read_ahead else 0)
             yield from finished(0)
 
+    def label(self, texts: list[str]) -> Columns:
+        return self._results(texts, self.model.predict_proba(texts))
+
     def _results(self, texts: list[str], scores: Floats) -> Columns:
         model, decider = self.model, self.model.decider
         best = scores[np.arange(len(scores)), scores.argmax(axis=1)]
