@@ -26,7 +26,9 @@ def micro_f1(answers: Answers, data: Dataset) -> float:
 class FastText:
     """Characters as words, with bigrams and 32 dimensions."""
 
-    def __init__(self, train: Dataset, epochs: int = 10, rate: float = 0.5, seed: int = 0) -> None:
+    def __init__(
+        self, train: Dataset, epochs: int = 10, rate: float = 0.5, seed: int = 0, **more: object
+    ) -> None:
         names = sorted({row[0] for row in train.labels})
         self._names = {f"__label__{index}": (name,) for index, name in enumerate(names)}
         marks = {name: mark for mark, name in self._names.items()}
@@ -36,7 +38,7 @@ class FastText:
             lines = (f"{marks[train.labels[i][:1]]} {' '.join(train.texts[i])}\n" for i in order)
             path.write_text("".join(lines), encoding="utf-8")
             self.model = fasttext.train_supervised(
-                str(path), dim=32, wordNgrams=2, epoch=epochs, lr=rate, thread=1, verbose=0
+                str(path), dim=32, wordNgrams=2, epoch=epochs, lr=rate, thread=1, verbose=0, **more
             )
 
     def __call__(self, texts: list[str]) -> Answers:
