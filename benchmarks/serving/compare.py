@@ -1,7 +1,6 @@
 """Our server beside its peers."""
 
 import asyncio
-import subprocess
 import time
 import urllib.request
 from collections import ChainMap
@@ -20,7 +19,18 @@ from fenlei.data import read_labelled
 from fenlei.inference.v1 import inference_pb2
 from fenlei.v1 import classifier_pb2 as pb
 
-from .harness import FENLEI, Figure, Running, Speed, Target, in_turns, running, wait_until
+from .harness import (
+    FENLEI,
+    PLAIN_SERVER,
+    Figure,
+    Running,
+    Speed,
+    Target,
+    in_turns,
+    running,
+    wait_until,
+)
+from .plain_training import train_plain_model
 
 PEERS = Path(__file__).with_name("peers.py")
 
@@ -40,16 +50,14 @@ class Setup:
 
     @cached_property
     def fasttext_model(self) -> Path:
-        train, rows = read_labelled(self.data / "train-10k.tsv"), self.scratch / "rows.txt"
-        pairs = zip(train.labels, train.texts, strict=True)
-        rows.write_text("".join(f"__label__{y} {' '.join(x)}\n" for (y,), x in pairs), "utf-8")
         path = self.scratch / "fasttext.bin"
-        subprocess.run([self.peers_python, PEERS, "train_fasttext", rows, path], check=True)
+        train_plain_model(read_labelled(self.data / "train-10k.tsv"), path)
         return path
 
     def peer(self, stack: ExitStack, name: str, *arguments: object) -> dict[str, Running]:
         """One under Linux's usual scheduling, and one under the kind that we choose on one core."""
-        command = self.peers_python, PEERS, name, "{port}", *arguments
+        program = PLAIN_SERVER if name == "plain" else [self.peers_python, PEERS, name, "{port}"]
+        command = *program, *arguments
         return {
             f"{name} {arguments} {policy}": stack.enter_context(
                 running("chrt", policy, 0, *command)
@@ -79,8 +87,8 @@ def _slower(what: str, ours: Speed, theirs: Speed, target: float) -> Figure:
 def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     texts = setup.headlines[:4]
     requests = [pb.ClassifyRequest(text=text) for text in texts]
-    servers = {"ours": setup.ours(stack, setup.model), **setup.peer(stack, "echo", 4)}
-    targets = {name: Target.grpc(server, "Classify", requests) for name, server in servers.items()}
+    targets = {"ours": Target.grpc(setup.ours(stack, setup.model), "Classify", requests)}
+    targets |= {n: Target.grpc(s, "Echo", requests) for n, s in setup.peer(stack, "plain").items()}
     alone = in_turns({n: partial(t.load, 1, 0.1) for n, t in targets.items()}, 3 * setup.rounds)
 
     def loaded(name: str, server: Running) -> bool:
@@ -93,8 +101,10 @@ def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
         wait_until(partial(loaded, *peer))
     busy = in_turns({n: partial(t.load, 32, 0.25) for n, t in targets.items()}, 2 * setup.rounds)
     ours = busy["ours"].calls_per_second
-    yield _faster("Classify / echo", ours, _best(busy, "echo")[0], 0.85, "calls/s")
-    yield _slower("Classify / echo, lone caller's median", alone["ours"], _best(alone, "echo"), 1.2)
+    yield _faster("Classify / echo", ours, _best(busy, "plain")[0], 0.85, "calls/s")
+    yield _slower(
+        "Classify / echo, lone caller's median", alone["ours"], _best(alone, "plain"), 1.2
+    )
     yield _faster("Classify / MLServer", ours, _best(busy, "mlserver")[0], 2, "calls/s")
 
 
@@ -108,10 +118,10 @@ def _infer_request(text: str) -> inference_pb2.ModelInferRequest:
 def batch(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     requests = [pb.ClassifyBatchRequest(texts=setup.headlines[n::39][:256]) for n in range(8)]
     servers = {"ours": setup.ours(stack, setup.model)}
-    servers |= setup.peer(stack, "fasttext_grpc", 4, setup.fasttext_model)
+    servers |= setup.peer(stack, "plain", setup.fasttext_model)
     targets = {name: Target.grpc(s, "ClassifyBatch", requests) for name, s in servers.items()}
     speeds = in_turns({n: partial(t.load, 8, 0.5) for n, t in targets.items()}, setup.rounds)
-    ours, theirs = 256 * speeds["ours"][0], 256 * _best(speeds, "fasttext")[0]
+    ours, theirs = 256 * speeds["ours"][0], 256 * _best(speeds, "plain")[0]
     yield _faster("256 headlines a call / fastText behind grpcio", ours, theirs, 2.5, "texts/s")
 
 

@@ -25,6 +25,8 @@ from fenlei_serve.ports import free_port
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 FENLEI = [sys.executable, "-m", "fenlei", "serve", "--port", "{port}"]
+PLAIN_SERVER = [sys.executable, "-m", "serving.plain_server", "{port}"]
+NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
 
 class Figure(NamedTuple):
@@ -100,8 +102,7 @@ def running(*command: object) -> Iterator[Running]:
 
 def plain_channel(address: str, *more: tuple[str, int]) -> grpc.Channel:
     """With no retries, so that every failure shows."""
-    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-    return grpc.insecure_channel(address, [*options, *more])
+    return grpc.insecure_channel(address, [*NO_PROXY, ("grpc.use_local_subchannel_pool", 1), *more])
 
 
 class Speed(NamedTuple):

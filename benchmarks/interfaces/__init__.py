@@ -1,0 +1,1 @@
+"""Every feature through every interface, each beside its peer: `python -m interfaces --help`."""
