@@ -77,7 +77,7 @@ def load(
 ) -> Classifier:
     """Open a model file, or the `model.onnx` of a run folder.
 
-    `threads` caps the threads that ONNX Runtime uses in one call. The native backend uses one.
+    `threads` caps the threads that one call uses. By default a large call uses several cores.
     `profile` names a memory budget, or a TOML file that holds one.
     """
     file = modelfile.read(Path(path))

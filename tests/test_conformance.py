@@ -19,6 +19,9 @@ CASES = [
     ("fold", "fp32", "native"),
     ("fold", "int8", "native"),
     ("fold", "int8", "onnx"),
+    ("fast", "fp32", "native"),
+    ("fast", "int8", "native"),
+    ("fast", "int8", "onnx"),
     ("multi-label", "fp32", "native"),
     ("multi-label", "int8", "native"),
     ("multi-label", "fp32", "onnx"),
@@ -36,7 +39,8 @@ def exports(tmp_path_factory, sample, write_tsv, fold_model, cnn_model, multi_la
     def export(name, precision):
         if name not in folders:
             folders[name] = scratch / name
-            fenlei_train.train(few, folders[name], arch=name, epochs=1)
+            options = {"preset": name} if name == "fast" else {"arch": name, "epochs": 1}
+            fenlei_train.train(few, folders[name], **options)
         path = scratch / f"{name}-{precision}.onnx"
         if not path.exists():
             fenlei_export.export(folders[name], path, precision=precision)
@@ -141,3 +145,10 @@ def test_answers_repeat_and_threads_do_not_mix_them(model, sample):
     with ThreadPoolExecutor(32) as pool:
         for threaded, expected in zip(pool.map(model.predict_proba, parts), serial, strict=True):
             np.testing.assert_array_equal(threaded, expected)
+
+
+@pytest.mark.parametrize("odd", ["", "停\0电", "电费" * 100_000], ids=["blank", "NUL", "long"])
+def test_a_call_shared_between_threads_scores_the_same(fold_model, sample, odd):
+    texts = [odd, *sample.texts * 20, odd]
+    one, several = (fenlei.load(fold_model, threads=count) for count in (1, 5))
+    np.testing.assert_array_equal(several.predict_proba(texts), one.predict_proba(texts))

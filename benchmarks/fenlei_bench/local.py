@@ -12,7 +12,7 @@ import fenlei
 from fenlei import modelfile
 from fenlei.backends import ON_GPU, automatic, working
 from fenlei.backends.nvml import GpuPeak
-from fenlei.memory import peak_memory
+from fenlei.machine import peak_memory
 from fenlei_bench.rows import Grid, Row, Sample, summarise
 from fenlei_bench.texts import make_batches
 

@@ -14,7 +14,7 @@ from fenlei.errors import InputError
 from fenlei.terminal import remark
 from fenlei_export.export_command import Output, print_export
 from fenlei_train.architectures import ARCHITECTURES
-from fenlei_train.settings import PaperOptions
+from fenlei_train.settings import PaperOptions, Preset
 
 _ARCH_HELP = "\n\n".join(f"{name}: {entry.summary}." for name, entry in ARCHITECTURES.items())
 _NO_PAPER_OPTIONS = PaperOptions()
@@ -27,6 +27,7 @@ def train(
     output: Output,
     dev: Path | None = None,
     arch: Annotated[str, Parameter(help=_ARCH_HELP)] = "fold",
+    preset: Preset = "accurate",
     seed: int = 0,
     epochs: int | None = None,
     multi_label: bool = False,
@@ -48,6 +49,7 @@ def train(
         data: Labelled files.
         output: The run folder to write.
         dev: Labelled rows to tune and report on. By default a tenth of DATA is held out.
+        preset: fast leaves out fold's convolution: quicker to train and to run, and less accurate.
         seed: The same seed, data and machine give the same model.
         epochs: The most passes over the data. By default it follows from the data's size.
         multi_label: A row may have several labels.
@@ -80,6 +82,7 @@ def train(
         report=remark,
         then=lambda draft: exports.append(exporter(draft)),
         arch=arch,
+        preset=preset,
         seed=seed,
         epochs=epochs,
         multi_label=multi_label,

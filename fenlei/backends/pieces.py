@@ -40,7 +40,7 @@ def scores(
     ends = width - (pieces[:, ::-1] != 0).argmax(axis=1)
     own_scores, features = run(Encoded(pieces.ravel(), np.arange(len(pieces)) * width, ends))
 
-    maps = len(file.table("convolution.bias", None))
+    maps = tables.map_count(file)
     counts = np.count_nonzero(pieces > 0, axis=1)[:, None]
     maxima = np.maximum.reduceat(features[:, :maps], firsts)
     sums = np.add.reduceat(features[:, maps:] / spec.length_factor(counts), firsts)

@@ -39,6 +39,11 @@ def vectors(
     return table
 
 
+def map_count(file: ModelFile) -> int:
+    """Of a fold model's convolution. A fast one has none."""
+    return len(file.table("convolution.bias", None)) if file.has_table("convolution.bias") else 0
+
+
 def symbol_of_code_point(file: ModelFile) -> Ints:
     """The alphabet's pages, unfolded to one entry for each code point below the limit."""
     pages = indices(file, "alphabet.pages", spec.CODE_POINT_LIMIT // spec.PAGE_SIZE, 1)

@@ -46,7 +46,7 @@ class ServeOptions:
     """How many workers share that budget."""
 
     threads: Annotated[int | None, _MODELS] = None
-    """The most threads that ONNX Runtime uses for one batch."""
+    """The most threads that a model uses for one batch."""
 
     batch_characters: Annotated[int, _MODELS] = 4096
     """The size of a heavy model's batches, padding included. 0 turns batching off."""

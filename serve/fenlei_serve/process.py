@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from types import FrameType
 
+from fenlei.machine import usable_cores
+
 
 class StopSignal:
     """Becomes true on SIGTERM or Ctrl-C. A flag, since a handler must take no lock."""
@@ -27,10 +29,6 @@ def settle() -> None:
     """Spare the garbage collector what start-up made, and what calls will free by themselves."""
     gc.freeze()
     gc.set_threshold(5000)  # more objects than a few dozen calls in progress hold
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def share_cores(workers: int) -> None:

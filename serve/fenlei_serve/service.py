@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from fenlei.decisions import NO_LABEL
-from fenlei.memory import peak_memory
+from fenlei.machine import peak_memory
 from fenlei.network import SERVICE
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve.errors import BadRequest

@@ -14,12 +14,13 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from fenlei.errors import FenleiError, InputError
+from fenlei.machine import usable_cores
 from fenlei.network import join_address
 from fenlei_serve.logs import log, log_to_stderr
 from fenlei_serve.metrics import Counts, added_up, without_gauges
 from fenlei_serve.options import ServeOptions
 from fenlei_serve.ports import cannot_listen, free_port
-from fenlei_serve.process import StopSignal, settle, usable_cores
+from fenlei_serve.process import StopSignal, settle
 from fenlei_serve.security import Security
 from fenlei_serve.server import Server
 

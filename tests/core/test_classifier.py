@@ -69,6 +69,15 @@ def test_thresholds_make_the_model_unsure():
     assert Decider(["a", "b"], [0.5, 0.4], True).answers(scores) == [["a"], ["a", "b"], ["b"], []]
 
 
+@pytest.mark.parametrize(("labels", "k"), [(2, 1), (10, 3), (10, 99), (300, 128), (300, 129)])
+def test_ranking_equals_a_stable_sort(labels, k):
+    scores = np.random.default_rng(0).integers(9, size=(50, labels)).astype(np.float32)  # with ties
+    places, values = Decider(list(map(str, range(labels))), [0] * labels, False).ranked(scores, k)
+    for row, found, top in zip(scores, places.tolist(), values, strict=True):
+        assert found == sorted(range(labels), key=lambda label, row=row: -row[label])[:k]
+        assert (top == row[found]).all()
+
+
 @pytest.mark.parametrize("padding", [0, 300])
 def test_explanation_points_at_the_telling_words(model, padding):
     message = "嗯" * padding + "今天下午三点左右这边突然停电了"
@@ -124,8 +133,8 @@ COMPILE = "from fenlei.decisions import Decider; Decider('ab', [0, 0], False)"
 def test_a_damaged_compile_cache_is_rebuilt(tmp_path, pattern):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
     assert b"Compiling" in run_python(COMPILE, **cache).stderr
-    (path,) = tmp_path.rglob(pattern)
-    path.write_bytes(path.read_bytes()[:100])
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(path.read_bytes()[:100])
     assert b"Compiling" in run_python(COMPILE, **cache).stderr
     assert not run_python(COMPILE, **cache).stderr
 

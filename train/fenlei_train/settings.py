@@ -10,6 +10,7 @@ from fenlei.errors import InputError
 from fenlei.spec import AlphabetName
 
 Vectors = Literal["learned", "one-hot-pca", "word2vec"]
+Preset = Literal["accurate", "fast"]
 Flag = Annotated[bool, Parameter(show_default=False)]
 
 
@@ -60,6 +61,7 @@ class PaperOptions:
 @dataclass(frozen=True, kw_only=True)
 class Settings(PaperOptions):
     arch: str = "fold"
+    preset: Preset = "accurate"
     seed: int = 0
     epochs: int | None = None
     multi_label: bool = False
@@ -91,5 +93,9 @@ class Settings(PaperOptions):
                 raise InputError(f"--class-weight for {label} must lie between 0.001 and 1000.")
         if self.unlabelled and not self.teacher:
             raise InputError("--unlabelled needs --teacher, which labels those texts.")
-        if self.max_size is not None and self.arch != "fold":
-            raise InputError("--max-size works only with --arch fold.")
+        if self.preset not in get_args(Preset):
+            raise InputError(f"--preset must be accurate or fast, not {self.preset!r}.")
+        if self.arch != "fold" and (self.max_size is not None or self.preset == "fast"):
+            raise InputError("--max-size and --preset fast work only with --arch fold.")
+        if self.preset == "fast" and self.epochs:
+            raise InputError("--preset fast is solved in one go. Leave out --epochs.")

@@ -4,94 +4,124 @@ Embedding and convolution are both linear, so each character's and word's share 
 be worked out once, at load time. Stored that way, the tables would be three times the size.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from fenlei import spec
 from fenlei.arrays import Floats
-from fenlei.backends.native.kernel import LANES, MAP_LANES, Tables
+from fenlei.backends.native.kernel import HEAD_LANES, LANES, MAP_LANES, Tables
 from fenlei.modelfile import ModelFile, tables
 
 _BLOCK = 4096  # rows folded at a time, so that no wide table is ever whole in floats
+_NO_LABEL = -1e30  # the logit of a lane that only pads
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
+
+
+class _Convolution(NamedTuple):
+    characters: Floats  # (symbols, width)
+    words: Floats
+    taps: Floats  # (4, width, maps)
+    bias: Floats
 
 
 def fold_tables(file: ModelFile) -> Tables:
-    exact = file.info.precision == "fp32"
     symbols = tables.symbol_of_code_point(file)
     trie = tables.indices(file, "trie", None, 3)
     slots = tables.indices(file, "slots", None, 1)
-    characters = tables.vectors(file, "convolution.characters")
-    width = characters.shape[1]
-    words = tables.vectors(file, "convolution.words", None, width)
-    weight = tables.numbers(file, "convolution.weight", 4 * width, None)
-    maps = weight.shape[1]
-    bias = tables.numbers(file, "convolution.bias", maps)
+    convolution = _read_convolution(file, len(trie))
     ngrams = tables.vectors(file, "ngrams", len(trie))
-    columns = ngrams.shape[1]
-    labels = len(file.info.labels)
-    head = tables.numbers(file, "head_weight", maps + columns, labels)
+    maps, labels = len(convolution.bias), len(file.info.labels)
+    head = tables.numbers(file, "head_weight", maps + ngrams.shape[1], labels)
 
-    tables.check_range(file, "alphabet.symbols", symbols, min(len(characters), len(trie), 2**16))
+    symbol_limit = min(len(convolution.characters), len(trie), 2**16)
+    tables.check_range(file, "alphabet.symbols", symbols, symbol_limit)
     tables.check_range(file, "trie", trie[:, spec.BASE], len(slots))
     tables.check_range(file, "slots", slots, len(trie))
-    tables.check_range(file, "trie", trie[:, spec.WORD], len(words))
+    tables.check_range(file, "trie", trie[:, spec.WORD], len(convolution.words))
 
-    wide_maps, wide_columns = _round_up(maps, MAP_LANES), _round_up(columns, LANES)
-    taps = np.pad(weight, [(0, 0), (0, wide_maps - maps)]).reshape(4, width, wide_maps)
-    folded_characters = _aligned((len(characters), 3, wide_maps), np.float32 if exact else np.int8)
-    folded_words = _aligned((len(words), wide_maps), folded_characters.dtype)
+    by_map, by_column = head[:maps], head[maps:]
+    if len(by_column) >= labels:  # no wider for it, so the rows can hold logits
+        ngrams, by_column = ngrams @ by_column, by_column[:0]
+    wide_maps, columns = _round_up(maps, MAP_LANES), _round_up(ngrams.shape[1], LANES)
+    head_rows = wide_maps + _round_up(len(by_column), LANES) + 1
+    exact = file.info.precision == "fp32"
+    map_type, ngram_type = (np.float32, np.float32) if exact else (np.int8, np.int16)
+    folded = _allocate(
+        symbols=(symbols.shape, np.uint16),
+        trie=(trie.shape, np.uint32),
+        slots=((len(slots),), np.uint32),
+        characters=((len(convolution.characters), 3, wide_maps), map_type),
+        words=((len(convolution.words), wide_maps), map_type),
+        ngrams=((len(trie), columns), ngram_type),
+        units=((columns,), np.float32),
+        affine=((2, wide_maps), np.float32),
+        head=((-(-labels // HEAD_LANES), head_rows, HEAD_LANES), np.float32),
+    )
+    folded.symbols[...], folded.trie[...], folded.slots[...] = symbols, trie, slots.ravel()
+    _fold_convolution(convolution, folded, exact)
+
+    units = folded.units[: ngrams.shape[1]]
+    units[...] = 1 if exact else _units(ngrams, 32767)
+    ngrams /= units
+    _write(ngrams, folded.ngrams[:, : len(units)])
+
+    wide_head = np.zeros((head_rows, len(folded.head) * HEAD_LANES), np.float32)
+    wide_head[:maps, :labels] = by_map
+    wide_head[wide_maps : wide_maps + len(by_column), :labels] = by_column
+    wide_head[-1] = _NO_LABEL
+    wide_head[-1, :labels] = tables.numbers(file, "head_bias", labels)
+    folded.head[...] = np.split(wide_head, len(folded.head), axis=1)
+    return folded
+
+
+def _read_convolution(file: ModelFile, nodes: int) -> _Convolution:
+    if not tables.map_count(file):
+        shapes = (nodes, 0), (1, 0), (4, 0, 0), (0,)
+        return _Convolution(*(np.empty(shape, np.float32) for shape in shapes))
+    characters = tables.vectors(file, "convolution.characters")
+    width = characters.shape[1]
+    bias = tables.numbers(file, "convolution.bias", None)
+    return _Convolution(
+        characters,
+        tables.vectors(file, "convolution.words", None, width),
+        tables.numbers(file, "convolution.weight", 4 * width, len(bias)).reshape(4, width, -1),
+        bias,
+    )
+
+
+def _fold_convolution(convolution: _Convolution, folded: Tables, exact: bool) -> None:
+    maps = len(convolution.bias)
+    sources = (*[convolution.characters] * 3, convolution.words)
+    targets = (*folded.characters.swapaxes(0, 1), folded.words)
     blocks = [
-        (source[start : start + _BLOCK], tap, target[start : start + _BLOCK])
-        for source, tap, target in zip(
-            (characters, characters, characters, words),
-            taps,
-            (*folded_characters.swapaxes(0, 1), folded_words),
-            strict=True,
-        )
+        (source[start : start + _BLOCK], tap, target[start : start + _BLOCK, :maps])
+        for source, tap, target in zip(sources, convolution.taps, targets, strict=True)
         for start in range(0, len(source), _BLOCK)
     ]
-    affine = _aligned((2, wide_maps), np.float32)
-    affine[0], affine[1, :maps] = 1, bias
+    scale, bias = folded.affine[:, :maps]
+    scale[...], bias[...] = 1, convolution.bias
     if not exact:
-        affine[0] = _units(np.stack([_peaks(rows @ tap) for rows, tap, _ in blocks]), 127)
+        scale[...] = _units(np.stack([_peaks(rows @ tap) for rows, tap, _ in blocks]), 127)
     for rows, tap, target in blocks:
-        _write(rows @ (tap / affine[0]), target)
-
-    units = np.ones(columns, np.float32) if exact else _units(ngrams, 32767)
-    folded_ngrams = _aligned((len(trie), wide_columns), np.float32 if exact else np.int16)
-    ngrams /= units
-    _write(ngrams, folded_ngrams[:, :columns])
-
-    wide_head = np.zeros((wide_maps + wide_columns + 1, _round_up(labels, LANES)), np.float32)
-    wide_head[:maps, :labels] = head[:maps]
-    wide_head[wide_maps : wide_maps + columns, :labels] = head[maps:] * units[:, None]
-    wide_head[-1, :labels] = tables.numbers(file, "head_bias", labels)
-    head_blocks = _aligned((wide_head.shape[1] // LANES, len(wide_head), LANES), np.float32)
-    head_blocks[...] = np.split(wide_head, len(head_blocks), axis=1)
-    return Tables(
-        symbols.astype(np.uint16),
-        trie.astype(np.uint32),
-        slots.ravel().astype(np.uint32),
-        folded_characters,
-        folded_words,
-        folded_ngrams,
-        affine,
-        head_blocks,
-    )
+        _write(rows @ (tap / scale), target)
 
 
 def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def _aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no row touches more lines than it fills."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+def _allocate(**layouts: tuple[tuple[int, ...], type[np.generic]]) -> Tables:
+    """Zeros, each table starting on a cache line, in one block that huge pages can cover."""
+    sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layouts.values()]
+    memory = np.zeros(sum(sizes) + 2 * _HUGE_PAGE + len(sizes) * _CACHE_LINE, np.uint8)
+    start, arrays = -memory.ctypes.data % _HUGE_PAGE, dict[str, Any]()
+    for (name, (shape, kind)), size in zip(layouts.items(), sizes, strict=True):
+        arrays[name] = memory[start : start + size].view(kind).reshape(shape)
+        start += _round_up(size, _CACHE_LINE)
+    return Tables(**arrays)
 
 
 def _peaks(values: Floats) -> Floats:

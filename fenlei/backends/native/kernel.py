@@ -11,13 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei.arrays import Floats
-from fenlei.backends.native.simd import floats, load, maximum, prefetch, spread, store
+from fenlei.backends.native.simd import (
+    floats,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    store,
+    total,
+)
 from fenlei.spec import BASE, CODE_POINT_LIMIT, PAD, PARENT, SPACE, TRIE_DEPTH, WORD, length_factor
 
 MAP_LANES = 128  # maps are padded to a multiple of this
-LANES = 16  # and so are n-gram columns and labels, to this
+HEAD_LANES = 32  # labels, to this
+LANES = 16  # and n-gram columns, to this
+TILE = 3  # texts that meet the head together: their sums fill AVX2's registers
 CHUNK = 2048  # positions looked up together: their cache misses overlap
-AHEAD = 12  # positions between a prefetch and its use
+AHEAD = 24  # positions between a prefetch and its use
+SYMBOLS, NODES, WORDS, STEPS, BOUNDS = range(5)  # the rows of the scratch space
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Unsigned = NDArray[np.uint32]  # as indices these spare Numba's test for a negative one
@@ -39,31 +51,47 @@ class Tables(NamedTuple):
     characters: NDArray[Any]  # (symbols, 3, maps): its share as previous, own and next character
     words: NDArray[Any]  # (words, maps)
     ngrams: NDArray[Any]  # (nodes, columns)
+    units: Floats  # (columns,): what one step of each n-gram column is worth
     affine: Floats  # (2, maps): the scale and bias that turn a sum of rows into an activation
-    head: Floats  # (labels / LANES, maps + columns + 1, LANES); the last row is the bias
+    # (labels / HEAD_LANES, rows, HEAD_LANES). A row for each map; then one for each n-gram column,
+    # unless those columns are the labels themselves; then the bias.
+    head: Floats
 
 
 @_step
-def _find_nodes(
-    tables: Tables, symbols: Unsigned, end: int, nodes: Unsigned, live: Unsigned
-) -> None:
-    """The deepest trie node at each position: one pass a level, free of branches to mispredict."""
+def _find_nodes(tables: Tables, scratch: Unsigned, end: int) -> None:
+    """The deepest trie node at each position, and its word.
+
+    Each look-up that a step needs has a pass of its own, free of branches, and is prefetched by
+    the pass before. So the cache misses of a whole chunk overlap.
+    """
+    symbols, nodes, steps = scratch[SYMBOLS], scratch[NODES], scratch[STEPS]
+    live = words = scratch[WORDS]  # the positions still walking, until the words are known
     for position in range(end):
         nodes[position] = symbols[position]
         live[position] = position
     trie, slots = tables.trie, tables.slots
     count, last = end, np.uint32(len(slots) - 1)
     for depth in range(1, TRIE_DEPTH):
-        kept = np.uint32(0)
         for index in range(count):
             at = live[index]
+            place = np.uint32(trie[nodes[at], BASE] + symbols[np.uint32(at + depth)])
+            steps[index] = min(place, last)
+            prefetch(slots, steps[index])
+        for index in range(count):
+            steps[index] = slots[steps[index]]
+            prefetch(trie, 3 * steps[index] + PARENT)
+        kept = np.uint32(0)
+        for index in range(count):
+            at, child = live[index], steps[index]
             node = nodes[at]
-            child = slots[min(np.uint32(trie[node, BASE] + symbols[np.uint32(at + depth)]), last)]
             found = np.uint32(trie[child, PARENT] == node)
             nodes[at] = node + found * (child - node)
             live[kept] = at
             kept = np.uint32(kept + found)
         count = int(kept)
+    for at in range(end):
+        words[at] = trie[nodes[at], WORD]
 
 
 @_step
@@ -84,11 +112,11 @@ def _pool(
 ) -> None:
     maps = tables.words.shape[1]
     for lane in range(0, maps, MAP_LANES):
+        _fetch_maps(tables, symbols, words, start + AHEAD - 1, lane)
+        _fetch_maps(tables, symbols, words, start + AHEAD, lane)
         best = _activations(tables, symbols, words, start, lane)
         for at in range(start + 1, end):
-            ahead = words[np.uintp(at + AHEAD)] * maps + lane
-            prefetch(tables.words, ahead)
-            prefetch(tables.words, ahead + 64)
+            _fetch_maps(tables, symbols, words, at + AHEAD, lane)
             best = maximum(best, _activations(tables, symbols, words, at, lane))
         scale, bias = (
             load(tables.affine, lane, MAP_LANES),
@@ -98,70 +126,84 @@ def _pool(
 
 
 @_step
-def _sum_ngrams(tables: Tables, nodes: Unsigned, start: int, end: int, features: Floats) -> None:
-    maps, columns = tables.words.shape[1], tables.ngrams.shape[1]
+def _fetch_maps(tables: Tables, symbols: Unsigned, words: Unsigned, at: int, lane: int) -> None:
+    maps = tables.words.shape[1]
+    word, symbol = words[np.uintp(at)], symbols[np.uintp(at)]
+    for line in range(0, MAP_LANES, 64):
+        prefetch(tables.words, word * maps + lane + line)
+        for tap in range(3):
+            prefetch(tables.characters, (symbol * 3 + tap) * maps + lane + line)
+
+
+@_step
+def _sum_ngrams(tables: Tables, nodes: Unsigned, start: int, end: int, sums: Floats) -> None:
+    columns = tables.ngrams.shape[1]
     factor = spread(_length_factor(end - start), LANES)
     for lane in range(0, columns, LANES):
-        total = spread(0, LANES)
+        prefetch(tables.ngrams, nodes[np.uintp(start + AHEAD - 1)] * columns + lane)
+        rows = spread(0, LANES)
         for at in range(start, end):
             prefetch(tables.ngrams, nodes[np.uintp(at + AHEAD)] * columns + lane)
-            total = total + floats(load(tables.ngrams, nodes[np.uintp(at)] * columns + lane, LANES))
-        store(features, maps + lane, total * factor)
+            rows = rows + floats(load(tables.ngrams, nodes[np.uintp(at)] * columns + lane, LANES))
+        store(sums, lane, rows * factor * load(tables.units, lane, LANES))
 
 
 @_step
-def _apply_head(head: Floats, features: Floats, logits: Floats) -> None:
+def _add_head(head: Floats, features: Floats, logits: Floats) -> None:
+    """For TILE texts at once, so that each weight is fetched once for all of them."""
+    rows, width = head.shape[1] - 1, logits.shape[1]
     for block in range(len(head)):
-        first = block * head.shape[1] * LANES
-        # Four sums, so that no multiply-add waits for the one before it.
-        a, b = load(head, first + len(features) * LANES, LANES), spread(0, LANES)
-        c, d = b, b
-        for group in range(len(features) // 4):
-            row = 4 * group
-            at = first + row * LANES
-            a = a + spread(features[row], LANES) * load(head, at, LANES)
-            b = b + spread(features[row + 1], LANES) * load(head, at + LANES, LANES)
-            c = c + spread(features[row + 2], LANES) * load(head, at + 2 * LANES, LANES)
-            d = d + spread(features[row + 3], LANES) * load(head, at + 3 * LANES, LANES)
-        store(logits, block * LANES, a + b + c + d)
+        first, lane = block * (rows + 1) * HEAD_LANES, block * HEAD_LANES
+        bias = load(head, first + rows * HEAD_LANES, HEAD_LANES)
+        a = load(logits, lane, HEAD_LANES) + bias
+        b = load(logits, lane + width, HEAD_LANES) + bias
+        c = load(logits, lane + 2 * width, HEAD_LANES) + bias
+        for row in range(rows):
+            weights = load(head, first + row * HEAD_LANES, HEAD_LANES)
+            a = a + spread(features[0, row], HEAD_LANES) * weights
+            b = b + spread(features[1, row], HEAD_LANES) * weights
+            c = c + spread(features[2, row], HEAD_LANES) * weights
+        store(logits, lane, a)
+        store(logits, lane + width, b)
+        store(logits, lane + 2 * width, c)
 
 
 @_step
-def _exponentiate(values: Floats) -> None:
-    """exp to 1e-5, as the 32nd power of a short series: libm's would not vectorise."""
-    for lane in range(0, len(values), LANES):
-        x = maximum(load(values, lane, LANES), spread(-40, LANES)) * spread(1 / 32, LANES)
-        series = spread(1, LANES)
-        for term in range(9, 0, -1):
-            series = spread(1, LANES) + series * (x * spread(1 / term, LANES))
-        for _ in range(5):
-            series = series * series
-        store(values, lane, series)
+def _exp(x: Any) -> Any:
+    """Of values up to zero, to 1e-5, as the 32nd power of a series: libm's would not vectorise."""
+    x = maximum(x, spread(-40, LANES)) * spread(1 / 32, LANES)
+    series = spread(1, LANES)
+    for term in range(9, 0, -1):
+        series = spread(1, LANES) + series * (x * spread(1 / term, LANES))
+    for _ in range(5):
+        series = series * series
+    return series
 
 
 @_step
-def _to_scores(logits: Floats, multi_label: bool, scores: Floats, row: int) -> None:
-    labels = scores.shape[1]
-    if multi_label:
-        for label in range(labels):
-            scores[row, label] = logits[label]
-            logits[label] = -abs(logits[label])
-        _exponentiate(logits)
-        for label in range(labels):
-            above = np.float32(1) if scores[row, label] > 0 else logits[label]
-            scores[row, label] = above / (np.float32(1) + logits[label])
-        return
-    top = logits[0]
-    for label in range(labels):
-        top = logits[label] if logits[label] > top else top
-    for lane in range(0, len(logits), LANES):
-        store(logits, lane, load(logits, lane, LANES) + spread(-top, LANES))
-    _exponentiate(logits)
-    total = np.float32(0)
-    for label in range(labels):
-        total += logits[label]
-    for label in range(labels):
-        scores[row, label] = logits[label] / total
+def _sigmoid(logits: Floats, labels: int) -> None:
+    zero = spread(0, LANES)
+    for lane in range(0, labels, LANES):
+        logit = load(logits, lane, LANES)
+        positive = maximum(logit, zero)
+        yes, no = _exp(logit - positive), _exp(zero - positive)
+        store(logits, lane, yes / (yes + no))
+
+
+@_step
+def _softmax(logits: Floats, labels: int) -> None:
+    """Lanes past the last label hold a logit too low to count."""
+    tops = load(logits, 0, LANES)
+    for lane in range(LANES, labels, LANES):
+        tops = maximum(tops, load(logits, lane, LANES))
+    top, totals = spread(largest(tops), LANES), spread(0, LANES)
+    for lane in range(0, labels, LANES):
+        powers = _exp(load(logits, lane, LANES) - top)
+        totals = totals + powers
+        store(logits, lane, powers)
+    share = spread(np.float32(1) / total(totals), LANES)
+    for lane in range(0, labels, LANES):
+        store(logits, lane, load(logits, lane, LANES) * share)
 
 
 @_step
@@ -180,6 +222,39 @@ def _read_text(
     return read, trimmed
 
 
+@_step
+def _score_tile(
+    tables: Tables,
+    scratch: Unsigned,
+    bounds: Unsigned,
+    multi_label: bool,
+    features: Floats,
+    logits: Floats,
+    scores: Floats,
+) -> None:
+    """Fill `scores` for up to TILE texts. Text i lies between bounds[i] and bounds[i + 1]."""
+    maps, labels = tables.words.shape[1], scores.shape[1]
+    low_rank = features.shape[1] > maps
+    for lane in range(0, logits.size, HEAD_LANES):
+        store(logits, lane, spread(0, HEAD_LANES))
+    for text in range(len(scores)):
+        start, end = int(bounds[text]) + 1, int(bounds[text + 1])
+        if start < end:
+            _pool(tables, scratch[SYMBOLS], scratch[WORDS], start, end, features[text])
+            sums = features[text, maps:] if low_rank else logits[text]
+            _sum_ngrams(tables, scratch[NODES], start, end, sums)
+    _add_head(tables.head, features, logits)
+    for text in range(len(scores)):
+        if multi_label:
+            _sigmoid(logits[text], labels)
+        else:
+            _softmax(logits[text], labels)
+    for text in range(len(scores)):
+        inked = np.float32(bounds[text] + 1 < bounds[text + 1])
+        for label in range(labels):
+            scores[text, label] = logits[text, label] * inked
+
+
 def score_texts(joined: bytes, tables: Tables, multi_label: bool, scores: Floats) -> bool:
     """Fill `scores`, as (texts, labels), for UTF-32 texts with a NUL between each two.
 
@@ -187,36 +262,27 @@ def score_texts(joined: bytes, tables: Tables, multi_label: bool, scores: Floats
     """
     code_points = np.frombuffer(joined, np.uint32)
     # Room for one text as long as them all, of which only a chunk is usually touched.
-    scratch = np.empty((4, len(code_points) + len(scores) + AHEAD + 3), np.uint32)
-    symbols, nodes, words, ends = scratch[0], scratch[1], scratch[2], scratch[3]
-    features = np.empty(tables.head.shape[1] - 1, np.float32)
-    logits = np.empty(len(tables.head) * LANES, np.float32)
+    scratch = np.empty((5, len(code_points) + len(scores) + AHEAD), np.uint32)
+    symbols, bounds = scratch[SYMBOLS], scratch[BOUNDS]
+    features = np.zeros((TILE, tables.head.shape[1] - 1), np.float32)
+    logits = np.empty((TILE, len(tables.head) * HEAD_LANES), np.float32)
 
     row = read = 0
     while row < len(scores):
         # Lay out a chunk of texts as symbols, with one PAD before each and more after the last.
-        first, end = row, 0
+        first = row
+        bounds[0] = end = 0
         while row < len(scores) and end < CHUNK:
             symbols[end] = PAD
             read, end = _read_text(tables, code_points, read, symbols, end + 1)
-            ends[row - first] = end
             read, row = read + 1, row + 1
-        for at in range(end, end + AHEAD + 1):
-            symbols[at] = PAD
-        _find_nodes(tables, symbols, end + AHEAD, nodes, words)
-        for at in range(end + AHEAD):
-            words[at] = tables.trie[nodes[at], WORD]
-
-        start = 1
-        for text in range(first, row):
-            end = int(ends[text - first])
-            if end == start:
-                for label in range(scores.shape[1]):
-                    scores[text, label] = 0
-            else:
-                _pool(tables, symbols, words, start, end, features)
-                _sum_ngrams(tables, nodes, start, end, features)
-                _apply_head(tables.head, features, logits)
-                _to_scores(logits, multi_label, scores, text)
-            start = end + 1
+            bounds[row - first] = end
+        for at in range(end, end + AHEAD):
+            symbols[at] = scratch[NODES, at] = scratch[WORDS, at] = PAD
+        _find_nodes(tables, scratch, end)
+        for text in range(first, row, TILE):
+            tile = scores[text : min(text + TILE, row)]
+            _score_tile(
+                tables, scratch, bounds[text - first :], multi_label, features, logits, tile
+            )
     return read >= len(code_points) + min(len(scores), 1)

@@ -110,6 +110,24 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
     return left(left, left), emit
 
 
+def _reduction(name: str, *start: Any) -> Callable[..., Any]:
+    @_intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+            signature = ir.FunctionType(ir.FloatType(), [arg.type for arg in (*start, *args)])
+            full_name = f"llvm.vector.reduce.{name}.v{vector.lanes}f32"
+            function = builder.module.declare_intrinsic(full_name, fnty=signature)
+            return builder.call(function, [*start, *args], fastmath=("fast",))
+
+        return types.float32(vector), emit
+
+    return reduce
+
+
+# Of all the lanes of a vector of floats.
+largest, total = _reduction("fmax"), _reduction("fadd", ir.FloatType()(0))
+
+
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
     @_intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
@@ -129,4 +147,6 @@ def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
 
 
 _define(operator.add, "add")
+_define(operator.sub, "sub")
 _define(operator.mul, "mul")
+_define(operator.truediv, "div")

@@ -11,7 +11,7 @@ from fenlei_train.architectures.fold.network import Fold, FoldShape
 from fenlei_train.loop import Task
 from fenlei_train.network import LONGEST_CHECKED, run
 
-_USUAL_FACTORS = (0.5, 2.0)  # of the convolution's logits and of the SVM's margins
+_USUAL_FACTORS = (2.0, 0.5)  # of the SVM's margins and of the convolution's logits
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3
 
 
@@ -19,26 +19,28 @@ def fit(task: Task) -> Fitted:
     sizes = plan.make(task)
     everything = task.train + task.dev if task.dev_is_spare else task.train
     known = vocabulary.choose(task.train, sizes)
-    learner = Learner(known, sizes)
-    loop.fit(learner, task, sizes.recipe)
-    cost, head, blend = _tune_linear(
-        task, known, run(learner, task.dev.encoded.cut(LONGEST_CHECKED))
-    )
+    learner = Learner(known, sizes) if sizes.maps else None
+    other_logits = []
+    if learner:
+        loop.fit(learner, task, sizes.recipe)
+        other_logits = [run(learner, task.dev.encoded.cut(LONGEST_CHECKED))]
+    cost, head, blend = _tune_linear(task, known, other_logits)
     if task.dev_is_spare:
         head = linear.Problem(known, everything).solve(cost)
     return Fitted(_assemble(known, sizes, learner, head, blend), blend.logits)
 
 
 def _tune_linear(
-    task: Task, known: vocabulary.Vocabulary, convolution_logits: Tensor
+    task: Task, known: vocabulary.Vocabulary, other_logits: list[Tensor]
 ) -> tuple[float, linear.Linear, calibration.Blend]:
     """Step the SVM's cost downhill on the blend's dev loss. Noisy labels want a low one."""
     problem, dev = linear.Problem(known, task.train), linear.features(known, task.dev)
 
     def attempt(cost: float) -> tuple[float, linear.Linear, calibration.Blend]:
         head = problem.solve(cost)
-        logits = [convolution_logits, head.logits(dev)]
-        return cost, head, calibration.blend(logits, _USUAL_FACTORS, task.dev, task.multi_label)
+        logits = [head.logits(dev), *other_logits]
+        usual = _USUAL_FACTORS if other_logits else [linear.USUAL_FACTOR]
+        return cost, head, calibration.blend(logits, usual, task.dev, task.multi_label)
 
     best = attempt(_FIRST_COST)
     for step in (1 / _COST_STEP, _COST_STEP):
@@ -56,7 +58,7 @@ def _tune_linear(
 def _assemble(
     known: vocabulary.Vocabulary,
     sizes: plan.Plan,
-    learner: Learner,
+    learner: Learner | None,
     head: linear.Linear,
     blend: calibration.Blend,
 ) -> Fold:
@@ -75,24 +77,26 @@ def _assemble(
         maps=sizes.maps,
         rank=sizes.rank,
     )
-    first, second = blend.factors
-    model = Fold(shape)
-    model.alphabet = known.alphabet
-    model.load_state_dict(
-        learner.state_dict()
-        | {
-            "trie": learner.trie,
-            "slots": learner.slots,
+    weights = {
+        "trie": torch.from_numpy(known.trie.nodes),
+        "slots": torch.from_numpy(known.trie.slots),
+        "ngrams.weight": rows @ basis,
+        "head_weight": blend.factors[0] * basis.T,
+        "head_bias": blend.factors[0] * torch.from_numpy(head.bias) + blend.shift,
+    }
+    if learner:
+        learner.rescale(blend.factors[1], weights["head_bias"])
+        weights |= {
             "convolution.characters.weight": learner.tables[0].frozen(),
             "convolution.words.weight": learner.tables[1].frozen(),
-            "ngrams.weight": rows @ basis,
-            "head_weight": torch.cat([first * learner.head_weight, second * basis.T]),
-            "head_bias": first * learner.head_bias
-            + second * torch.from_numpy(head.bias)
-            + blend.shift,
-        },
-        strict=False,  # the learner's projections are left behind
-    )
+            "convolution.weight": learner.convolution.weight,
+            "convolution.bias": learner.convolution.bias,
+            "head_weight": torch.cat([learner.head_weight, weights["head_weight"]]),
+            "head_bias": learner.head_bias,
+        }
+    model = Fold(shape)
+    model.alphabet = known.alphabet
+    model.load_state_dict(model.state_dict() | weights)
     return model
 
 

@@ -16,6 +16,8 @@ from fenlei_train import calibration, lexicon
 from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence
 from fenlei_train.examples import Examples
 
+USUAL_FACTOR = 3.0  # from margins to logits, where the SVM decides alone
+
 _VECTOR_WEIGHT = 0.3  # the size of a text's summed vectors, where that of its counts is 1
 _CHARACTER_VECTOR_WEIGHT = 0.3  # a character's vector says less of its use than a word's
 _LABEL_BLOCK = 128  # labels solved together, which bounds the solver's memory

@@ -2,6 +2,7 @@
 
 Two sets of features meet in one linear head: the maxima of a convolution over character and
 word vectors, and the sum of a table row for the longest known n-gram at each position.
+With no maps there is no convolution: that is the `fast` preset.
 """
 
 import torch
@@ -56,12 +57,17 @@ class Fold(Network):
         self.register_buffer("slots", torch.zeros(shape.slots, 1, dtype=torch.int32))
         characters = Table(torch.zeros(shape.alphabet.symbols, shape.width))
         words = Table(torch.zeros(shape.words, shape.width))
-        self.convolution = Convolution(characters, words, shape.width, shape.maps)
+        self.convolution = (
+            Convolution(characters, words, shape.width, shape.maps) if shape.maps else None
+        )
         self.ngrams = Table(torch.zeros(shape.nodes, shape.rank))
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         nodes = trie.walk(self.trie, self.slots, symbols)
-        pooled = self.convolution(symbols, look_up(self.trie, nodes)[..., spec.WORD], mask)
         lengths = mask.float().sum(1, keepdim=True).clamp(min=1)
-        ngrams = self.ngrams(nodes * mask).sum(1)  # node 0 is padding, and its row is zero
-        return torch.cat([pooled, ngrams * spec.length_factor(lengths)], dim=1)
+        # Node 0 is padding, and its row is zero.
+        ngrams: Tensor = self.ngrams(nodes * mask).sum(1) * spec.length_factor(lengths)
+        if self.convolution is None:
+            return ngrams
+        pooled = self.convolution(symbols, look_up(self.trie, nodes)[..., spec.WORD], mask)
+        return torch.cat([pooled, ngrams], dim=1)

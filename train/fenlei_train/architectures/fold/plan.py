@@ -26,7 +26,7 @@ class Plan:
     labels: int
     characters: int
     width: int
-    maps: int
+    maps: int  # 0 for no convolution
     rank: int
     word_share: float  # of the room, at most, for the vectors of words that training rows hold
     recipe: Recipe
@@ -58,7 +58,10 @@ def make(task: Task) -> Plan:
     size = min(task.settings.max_size or DEFAULT_SIZE, DEFAULT_SIZE)
     tight = size < 3_000_000
     rank = min(labels, 32 if tight else MAX_RANK)
-    width = 16 if tight else 64
+    width, maps = (16, 64) if tight else (64, 128 if labels <= 32 else 256)
+    word_share = 0.1 if tight else 0.3
+    if task.settings.preset == "fast":
+        width = maps = word_share = 0
     batch_size = int(np.clip(rows // 64, 16, 128))
     epochs = round(np.clip(16 * (10_000 / rows) ** 0.3, 3, 30))
     recipe = Recipe(
@@ -76,9 +79,9 @@ def make(task: Task) -> Plan:
         labels=labels,
         characters=min(MAX_CHARACTERS, int(size * _CHARACTER_SHARE) // (width + rank + 14)),
         width=width,
-        maps=64 if tight else 128 if labels <= 32 else 256,
+        maps=maps,
         rank=rank,
-        word_share=0.1 if tight else 0.3,
+        word_share=word_share,
         recipe=recipe,
     )
     least = (plan.fixed_bytes + _ALPHABET_BYTES) / (1 - _CHARACTER_SHARE)

@@ -65,7 +65,8 @@ def choose(examples: Examples, plan: Plan) -> Vocabulary:
     while True:  # how many slots the nodes need is known only once they are placed
         granted = np.searchsorted(costs, allowance)
         chosen = wishes[:granted]
-        words = candidates.keys[chosen[is_word[:granted]]]
+        # Words have vectors only for the convolution. Without one they are plain nodes.
+        words = candidates.keys[chosen[is_word[:granted] & bool(plan.maps)]]
         by_frequency = candidates.keys[chosen[np.argsort(-rows[chosen], kind="stable")]]
         built = trie.build(by_frequency, symbol_count, words)
         size = len(words) * plan.word_bytes + (len(built.keys) - symbol_count) * plan.node_bytes
