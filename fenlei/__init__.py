@@ -1,5 +1,6 @@
 """Chinese text classification: `load` a model file, or call a server with `Client`."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["AsyncClient", "Classifier", "Client", "FenleiError", "load"]
+
+# ONNX Runtime would report its use to Microsoft. It reads this once, before any call can tell it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that `fenlei --help` pays for neither NumPy nor gRPC.
 _HOMES = {

@@ -2,6 +2,7 @@ import errno
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -69,3 +70,12 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_no_draft(tmp_path):
         draft.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [(path.name, b"old")]
+
+
+def test_onnx_runtime_keeps_no_usage_reports(run_cli, tmp_path, monkeypatch):
+    """With its telemetry on, it queues reports and a device's id under the home folder."""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    model = Path(__file__).parents[1] / "stored" / "1" / "char-cnn-2"
+    home = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(tmp_path))
+    assert run_cli("predict", model, stdin="停电\n".encode(), env=home).returncode == 0
+    assert not list(tmp_path.rglob(".onnxruntime"))
