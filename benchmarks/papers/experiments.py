@@ -32,13 +32,12 @@ def by_typo_rate(lab: Lab, trials: list[Trial]) -> Cells:
 
 
 def by_rows(lab: Lab, trials: list[Trial]) -> Cells:
-    return {trial.rows: 100 - lab.result(trial).test for trial in trials}
+    return {trial.rows or 10_000: 100 - lab.result(trial).test for trial in trials}
 
 
 def by_seconds(lab: Lab, trials: list[Trial]) -> Cells:
-    result = lab.result(trials[0], timed=True)
-    epoch = (result.seconds or 0) / len(result.dev_by_epoch)
-    return {round(done * epoch, 2): 100 - dev for done, dev in enumerate(result.dev_by_epoch, 1)}
+    result, epoch = lab.result(trials[0]), lab.epoch_seconds(trials[0])
+    return {round(done * epoch, 3): 100 - dev for done, dev in enumerate(result.dev_by_epoch, 1)}
 
 
 class Experiment(NamedTuple):
@@ -84,7 +83,7 @@ SCRIPTS = {
     "pinyin, augmented": char_cnn(alphabet="pinyin-a", augment=True),
 }
 FALCON_AND_RIVALS = each("falcon", "resnet", "densenet", "text-cnn", "rcnn")
-SIZES = (500, 1000, 2000, 5000, 10_000, 30_000)
+SIZES = (500, 1000, 2000, 5000, None)  # of the 10,000 rows
 
 EXPERIMENTS = {
     "depth": Experiment("Huang: depth and width, on hanzi", TABLE_4_1),
@@ -131,10 +130,7 @@ EXPERIMENTS = {
     ),
     "size": Experiment(
         "Falcon: error against training size",
-        {
-            arch: [Trial(arch, data="thucnews", rows=rows) for rows in SIZES]
-            for arch in FALCON_AND_RIVALS
-        },
+        {arch: [Trial(arch, rows=rows) for rows in SIZES] for arch in FALCON_AND_RIVALS},
         by_rows,
         "test error, %",
         "training rows",

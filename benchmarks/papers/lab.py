@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 from sklearn.metrics import accuracy_score, f1_score
 
@@ -17,8 +18,11 @@ from fenlei.data.writers import write_table
 from fenlei.files import write_whole
 from fenlei.terminal import remark
 from fenlei.transcription import Transcriber
-from fenlei_bench.kit import DATA_SETS
-from fenlei_train import network, run, workspace
+from fenlei_bench.kit import DATA_SETS, median_seconds
+from fenlei_train import loop, network, run, workspace
+from fenlei_train.architectures.embedded import ANNEALED
+from fenlei_train.examples import Examples
+from fenlei_train.settings import Settings
 from papers import baselines
 
 Predict = Callable[[list[str]], list[str]]
@@ -69,17 +73,28 @@ class Lab:
             rows = slice(trial.rows if part == "train" else None)
         return replace(data, texts=data.texts[rows], labels=data.labels[rows])
 
-    def result(self, trial: Trial, timed: bool = False) -> Result:
-        """With `timed`, a training that was interrupted is repeated from its start."""
+    def result(self, trial: Trial) -> Result:
         path = self._folder(trial) / "result.json"
         if path.exists():
-            result = msgspec.json.decode(path.read_bytes(), type=Result)
-            if result.seconds or not timed:
-                return result
+            return msgspec.json.decode(path.read_bytes(), type=Result)
         remark(f"Training {trial.name}")
-        result = self._measure(trial, resume=not timed)
+        result = self._measure(trial)
         write_whole(path, msgspec.json.encode(result))
         return result
+
+    def epoch_seconds(self, trial: Trial) -> float:
+        """Timed now, apart from the trial, which may have been resumed or have shared its cores."""
+        self.result(trial)
+        trained, data = run.load(self._folder(trial)), self.read(trial, "train")
+        rows = Examples.of(data.texts, data.labels, trained.info.labels)
+        task = loop.Task(rows, rows, Settings(arch=trial.arch))
+        feed, _, stepper = loop.prepare(trained.network, task, ANNEALED)
+        groups = loop.shuffle(rows.encoded, ANNEALED, np.random.default_rng(0))
+
+        def epoch() -> float:
+            return stepper.epoch(lambda: ((batch, 1e-4) for batch in feed.batches(*groups)))
+
+        return median_seconds({"epoch": epoch}, rounds=1 if self.quick else 3)["epoch"]
 
     def predictor(self, trial: Trial) -> Predict:
         self.result(trial)
@@ -88,15 +103,17 @@ class Lab:
     def _folder(self, trial: Trial) -> Path:
         return self.folder / "trials" / trial.name
 
-    def _measure(self, trial: Trial, resume: bool) -> Result:
+    def _measure(self, trial: Trial) -> Result:
         train, dev, test = (self.read(trial, part) for part in ("train", "dev", "test"))
-        resume = resume and (self._folder(trial) / workspace.FOLDER_NAME).exists()
+        resume = (self._folder(trial) / workspace.FOLDER_NAME).exists()
         started, epochs = time.perf_counter(), []
         if trial.arch in baselines.BASELINES:
             predict, parameters = baselines.fit(trial.arch, train, dev)
+            on_dev = accuracy(predict(dev.texts), dev)
         else:
             trained = self._train(trial, train, dev, resume)
             predict, epochs = _predictor(trained), trained.info.training["epochs"]
+            on_dev = 100 * trained.info.training["dev_accuracy"]
             parameters = sum(weight.numel() for weight in trained.network.parameters())
         seconds = None if resume else time.perf_counter() - started
         answers, truth = predict(test.texts), [row[0] for row in test.labels]
@@ -106,7 +123,7 @@ class Lab:
             parameters=int(parameters),
             seconds=seconds,
             dev_by_epoch=[100 * epoch["dev_score"] for epoch in epochs],
-            dev=accuracy(predict(dev.texts), dev),
+            dev=on_dev,
             test=accuracy(answers, test),
             f1=dict(zip(labels, (100 * f1).tolist(), strict=True)),
         )

@@ -61,7 +61,7 @@ def test_padding_changes_neither_scores_nor_training(trained, arch):
     def after_a_step(padding):
         twin = copy.deepcopy(network)
         for module in twin.modules():
-            module.training = isinstance(module, layers.MaskedNorm)  # and so no dropout
+            module.training = isinstance(module, layers.NormRelu)  # and so no dropout
         logits = twin.logits(nn.functional.pad(batch, (0, padding)))
         return logits, twin.state_dict()
 
@@ -72,15 +72,24 @@ def test_masked_norm_is_batch_norm_of_the_text_alone():
     torch.manual_seed(0)
     hidden = (3 * torch.randn(3, 4, 9) + 2).requires_grad_()
     inside = torch.arange(9) < torch.tensor([[1], [9], [4]])
-    norm, weights = layers.MaskedNorm(4), torch.randn(14, 4)
+    norm, weights = layers.NormRelu(4), torch.randn(14, 4)
     ours = norm(hidden, inside[:, None].float()).transpose(1, 2)[inside]
     text = hidden.transpose(1, 2)[inside]
-    plain = nn.BatchNorm1d(4)(text)
+    plain = nn.BatchNorm1d(4)(text).relu()
     gradients = [torch.autograd.grad((out * weights).sum(), hidden) for out in (ours, plain)]
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*gradients)
     torch.testing.assert_close(norm.running_mean, text.mean(0))
     torch.testing.assert_close(norm.running_var, text.var(0, correction=0))
+
+
+@pytest.mark.parametrize("shape", [(300, 333), (50, 41, 49)])
+def test_dropout_drops_its_share_and_keeps_the_mean(shape):
+    torch.manual_seed(0)
+    dropout, ones = layers.Dropout(0.2), torch.ones(shape)
+    assert (dropout(ones) == 0).float().mean() == pytest.approx(0.2, abs=0.005)
+    assert dropout(ones).mean() == pytest.approx(1, abs=0.005)
+    assert torch.equal(dropout.eval()(ones), ones)
 
 
 def test_average_pool_leaves_a_last_odd_position_whole():

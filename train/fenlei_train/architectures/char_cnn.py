@@ -6,10 +6,11 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 
 from fenlei import spec
 from fenlei_train.architectures.embedded import ANNEALED, Embedded, EmbeddedShape, preset
-from fenlei_train.architectures.layers import Convolution, dense_layers
+from fenlei_train.architectures.layers import Convolution, dense_layers, strongest
 
 
 class CharCnnShape(EmbeddedShape, frozen=True, kw_only=True):
@@ -30,13 +31,22 @@ class CharCnn(Embedded):
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         symbols = torch.where(symbols == spec.UNKNOWN, spec.SPACE, symbols)  # the paper's blank
-        backwards = self.embed(symbols.flip(1), mask.flip(1))
-        # The batch becomes one image with a text on each row, which a CPU convolves fastest.
-        image, mask = (part.transpose(0, 1).unsqueeze(0) for part in backwards)
+        hidden, mask = self.embed(symbols.flip(1), mask.flip(1))
+        pool = self._as_one_image if is_exporting() else self._text_by_text
+        features: Tensor = self.dense(pool(hidden, mask))
+        return features
+
+    def _text_by_text(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        for layer in self.convolutions:
+            hidden = (layer(hidden) * mask).relu_()
+        return strongest(hidden)
+
+    def _as_one_image(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        """The same with a text on each row of an image, which ONNX Runtime convolves fastest."""
+        image, mask = (part.transpose(0, 1).unsqueeze(0) for part in (hidden, mask))
         for layer in self.convolutions:
             image = cast(Convolution, layer).along_rows(image).relu() * mask
-        features: Tensor = self.dense(image.amax(3).squeeze(0).T)
-        return features
+        return image.amax(3).squeeze(0).T
 
 
 _RECIPE = replace(ANNEALED, weight_decay=0, l2=1e-5)

@@ -7,7 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fenlei_train.architectures.embedded import ANNEALED, Embedded, EmbeddedShape, preset
-from fenlei_train.architectures.layers import BothWays, Convolution, dense_layers, max_pool
+from fenlei_train.architectures.layers import (
+    BothWays,
+    Convolution,
+    Dropout,
+    dense_layers,
+    max_pool,
+    strongest,
+)
 
 
 class Pyramid(nn.Module):
@@ -46,7 +53,7 @@ class ConvNet(Embedded):
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         hidden, _ = self.pyramid(*self.embed(symbols, mask))
-        features: Tensor = self.dense(hidden.amax(2))
+        features: Tensor = self.dense(strongest(hidden))
         return features
 
 
@@ -62,7 +69,7 @@ class ConvRec(Embedded):
         super().__init__(shape, 2 * shape.maps)
         self.pyramid = Pyramid(shape.embedding, shape.maps, [(5, 2), (5, 2), (3, 2)])
         self.recurrent = BothWays(shape.maps, shape.maps)
-        self.dropout = nn.Dropout(0.5)
+        self.dropout = Dropout(0.5)
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         hidden, mask = self.pyramid(*self.embed(symbols, mask))

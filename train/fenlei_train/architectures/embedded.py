@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from fenlei_train import inputs, vectors
@@ -13,7 +14,10 @@ from fenlei_train.loop import Recipe, Task
 from fenlei_train.network import Network, Shape
 
 MIN_STEPS, MAX_EPOCHS = 640, 100
-ANNEALED = Recipe(epochs=6, learning_rate=3e-3, weight_decay=0.05, anneal=True, smoothing=0.1)
+SMALL_FILE, SMALL_BATCH = 5000, 32  # rows
+ANNEALED = Recipe(
+    epochs=6, learning_rate=3e-3, weight_decay=0.05, anneal=True, smoothing=0.1, bfloat16=True
+)
 
 
 class EmbeddedShape(Shape, frozen=True, kw_only=True):
@@ -29,6 +33,8 @@ class Embedded(Network):
     def embed(self, symbols: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors and their mask, in the layout that `layers` takes."""
         hidden = self.embedding(symbols).transpose(1, 2)
+        if torch.is_autocast_enabled(device := hidden.device.type):
+            hidden = hidden.to(torch.get_autocast_dtype(device))  # or each mask would undo it
         mask = mask[:, None, :].to(hidden.dtype)
         return hidden * mask, mask
 
@@ -37,16 +43,19 @@ def preset(network: type[Embedded], recipe: Recipe, **sizes: Any) -> Architectur
     """`sizes` are fields of the network's shape."""
 
     def fit(task: Task) -> Fitted:
-        model = _build(network, sizes, task)
-        # Small files get more epochs, since an epoch is only a few steps.
-        steps = math.ceil(len(task.train) / recipe.batch_size)
-        epochs = max(recipe.epochs, MIN_STEPS // steps)
-        # Pinyin takes longer to learn: the network must find the syllables first.
-        epochs = min(epochs * (3 if task.settings.pinyin else 1), MAX_EPOCHS)
-        patience = recipe.patience * epochs // recipe.epochs
-        return fit_and_calibrate(model, task, replace(recipe, epochs=epochs, patience=patience))
+        return fit_and_calibrate(_build(network, sizes, task), task, _suited(recipe, task))
 
     return Architecture(network, fit)
+
+
+def _suited(recipe: Recipe, task: Task) -> Recipe:
+    """A small file gets smaller batches and more epochs, or it would be only a few steps."""
+    batch_size = recipe.batch_size if len(task.train) >= SMALL_FILE else SMALL_BATCH
+    epochs = max(recipe.epochs, MIN_STEPS // math.ceil(len(task.train) / batch_size))
+    # Pinyin takes longer to learn: the network must find the syllables first.
+    epochs = min(epochs * (3 if task.settings.pinyin else 1), MAX_EPOCHS)
+    patience = recipe.patience * epochs // recipe.epochs
+    return replace(recipe, batch_size=batch_size, epochs=epochs, patience=patience)
 
 
 def _build(network: type[Embedded], sizes: dict[str, Any], task: Task) -> Embedded:

@@ -7,10 +7,17 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.compiler import is_exporting
 
 from fenlei_train.architectures.embedded import ANNEALED, Embedded, EmbeddedShape, preset
-from fenlei_train.architectures.layers import Convolution, MaskedNorm, average_pool
+from fenlei_train.architectures.layers import (
+    Convolution,
+    Dropout,
+    NormRelu,
+    average_pool,
+    join,
+    strongest,
+)
 
 RESIDUAL_BLOCKS, DENSE_LAYERS = 2, 4  # in each stage
 
@@ -45,7 +52,10 @@ class Shuffle(nn.Module):
         self.register_buffer("order", inside_out_shuffle(maps))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return hidden.index_select(1, self.order)
+        if is_exporting():
+            return hidden.index_select(1, self.order)
+        # Maps lie together in memory, where a product moves them faster than an index does.
+        return (hidden.mT @ torch.eye(len(self.order), device=hidden.device)[:, self.order]).mT
 
 
 class Unit(nn.Module):
@@ -53,11 +63,11 @@ class Unit(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, width: int = 1, groups: int = 1) -> None:
         super().__init__()
-        self.norm = MaskedNorm(inputs)
+        self.norm = NormRelu(inputs)
         self.convolution = Convolution(inputs, outputs, width, groups)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        output: Tensor = self.convolution(self.norm(hidden, mask).relu() * mask)
+        output: Tensor = self.convolution(self.norm(hidden, mask))
         return output
 
 
@@ -80,7 +90,7 @@ class DenseLayer(nn.Module):
         self.grow = Unit(4 * shape.growth, shape.growth, 3, shape.groups)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        return torch.cat([hidden, self.grow(self.bottleneck(hidden, mask), mask)], 1)
+        return join([hidden, self.grow(self.bottleneck(hidden, mask), mask)])
 
 
 class Branch(nn.Module):
@@ -110,7 +120,7 @@ class Stage(nn.Module):
         self.shuffle = Shuffle(shape.maps) if shape.shuffle else nn.Identity()
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        joined = torch.cat([branch(hidden, mask) for branch in self.branches], 1)
+        joined = join([branch(hidden, mask) for branch in self.branches])
         output: Tensor = self.shuffle(joined)
         return output
 
@@ -123,16 +133,17 @@ class Falcon(Embedded):
         self.stem = Convolution(shape.embedding, shape.maps, 3)
         self.stages = nn.ModuleList(Stage(shape) for _ in range(shape.stages))
         self.transitions = nn.ModuleList(Unit(shape.maps, shape.maps) for _ in self.stages[1:])
-        self.norm = MaskedNorm(shape.maps)
+        self.norm = NormRelu(shape.maps)
+        self.dropout = Dropout(0.2)
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         hidden, mask = self.embed(symbols, mask)
-        hidden = self.stages[0](self.stem(functional.dropout(hidden, 0.2, self.training)), mask)
+        hidden = self.stages[0](self.stem(self.dropout(hidden)), mask)
         for transition, stage in zip(self.transitions, self.stages[1:], strict=True):
             hidden, mask = average_pool(transition(hidden, mask), mask)
             hidden = stage(hidden, mask)
-        strongest = (self.norm(hidden, mask).relu() * mask).amax(2)
-        return functional.dropout(strongest, 0.2, self.training)
+        features: Tensor = self.dropout(strongest(self.norm(hidden, mask)))
+        return features
 
 
 PRESETS = {

@@ -1,35 +1,93 @@
 """Layers in which padding has no say.
 
 Activations are (batch, maps, length). A mask is (batch, 1, length): one on text, zero on padding.
+In memory the maps of a position lie together, which makes a CPU's kernels several times faster.
+An exported graph has no such order, so it is given the plain form of each step that keeps it.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 from torch.nn import functional
 
 
-class MaskedNorm(nn.BatchNorm1d):
-    """Batch norm whose statistics leave padding out. Its output is not masked."""
+class NormRelu(nn.BatchNorm1d):
+    """Batch norm whose statistics leave padding out, and a ReLU. Padding comes out as zero."""
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]
-        if not self.training:
-            return super().forward(hidden)
+        if is_exporting():
+            return super().forward(hidden).relu() * mask
+        rows, inside = hidden.mT.flatten(0, 1), mask.reshape(-1, 1).to(hidden.dtype)
+        output = (
+            self._learn(rows, inside) if self.training else super().forward(rows).relu() * inside
+        )
+        return output.view(hidden.mT.shape).mT
+
+    def _learn(self, rows: Tensor, inside: Tensor) -> Tensor:
         assert self.running_mean is not None and self.running_var is not None
         assert self.num_batches_tracked is not None
-        # Padding that is set to the text's mean adds nothing to either statistic. It only dilutes
-        # the variance, by a known share, so PyTorch's fast kernel can do the work.
-        count, masked = mask.float().sum().clamp(min=1), hidden * mask
-        share, mean = count / mask.numel(), masked.float().sum(0).sum(1) / count
-        filled = torch.addcmul(masked, 1 - mask, mean[:, None].to(masked.dtype))
-        output, _, inverse_deviation = torch.native_batch_norm(
-            filled, self.weight * share.sqrt(), self.bias, None, None, True, 0, self.eps
+        share = inside.float().sum().clamp(min=1) / len(rows)
+        output: Tensor
+        output, mean, inverse_deviation = _NormReluOfText.apply(  # type: ignore[no-untyped-call]
+            rows, inside, share, self.weight * share.sqrt(), self.bias, self.eps
         )
-        with torch.no_grad():
-            # A plain average at first, so that a short run does not keep the starting values.
-            rate = (1 / self.num_batches_tracked.add_(1)).clamp(min=0.1)
-            self.running_mean.lerp_(mean, rate)
-            self.running_var.lerp_((inverse_deviation**-2 - self.eps).relu() / share, rate)
+        # A plain average at first, so that a short run does not keep the starting values.
+        rate = (1 / self.num_batches_tracked.add_(1)).clamp(min=0.1)
+        self.running_mean.lerp_(mean, rate)
+        self.running_var.lerp_((inverse_deviation**-2 - self.eps).relu() / share, rate)
         return output
+
+
+class _NormReluOfText(torch.autograd.Function):
+    """Padding that is set to the text's mean adds nothing to either statistic, nor to their
+    gradients. It only dilutes the variance, by `share`, so PyTorch's fast kernels do the work."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        rows: Tensor,
+        inside: Tensor,
+        share: Tensor,
+        gain: Tensor,
+        bias: Tensor,
+        eps: float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        # A sum in fp16, which only a GPU trains in, could overflow.
+        total = (rows * inside).sum(0, dtype=torch.float32 if rows.is_cuda else None)
+        filled = torch.lerp((total / (share * len(rows))).to(rows.dtype), rows, inside)
+        output, *moments = torch.native_batch_norm(filled, gain, bias, None, None, True, 0, eps)
+        ctx.save_for_backward(filled, output.relu_().mul_(inside), inside, share, gain, *moments)
+        ctx.mark_non_differentiable(*moments)
+        return output, moments[0], moments[1]
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        filled, output, inside, share, gain, mean, inverse_deviation = ctx.saved_tensors
+        gradient = torch.ops.aten.threshold_backward(gradients[0], output, 0)
+        of_rows, of_gain, of_bias = torch.ops.aten.native_batch_norm_backward(
+            gradient, filled, gain, None, None, mean, inverse_deviation, True, 0, [True] * 3
+        )
+        # The kernel spread the mean's gradient over all rows, and it belongs to the text's.
+        missing = of_bias * gain * inverse_deviation * (1 / share - 1) / len(filled)
+        of_rows.sub_(missing.to(of_rows.dtype)).mul_(inside)
+        return of_rows, None, None, of_gain, of_bias, None
+
+
+class Dropout(nn.Dropout):
+    """PyTorch's takes a CPU as long as a convolution. This one draws a byte for each value."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.training or hidden.is_cuda:
+            return super().forward(hidden)
+        words = torch.empty(hidden.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        dropped = round(256 * self.p)
+        kept = words.view(torch.uint8)[: hidden.numel()].to(hidden.dtype).ge_(dropped)
+        return hidden * kept.mul_(256 / (256 - dropped)).view(
+            hidden.transpose(1, -1).shape
+        ).transpose(1, -1)
 
 
 class Convolution(nn.Conv1d):
@@ -45,8 +103,6 @@ class Convolution(nn.Conv1d):
         nn.init.zeros_(self.bias)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        if self.training:
-            return super().forward(hidden)
         return self.along_rows(hidden.unsqueeze(2)).squeeze(2)
 
     def along_rows(self, image: Tensor) -> Tensor:
@@ -58,23 +114,37 @@ class Convolution(nn.Conv1d):
 def dense_layers(inputs: int, widths: tuple[int, ...], dropout: float) -> nn.Sequential:
     layers = nn.Sequential()
     for outputs in widths:
-        layers.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout)])
+        layers.extend([nn.Linear(inputs, outputs), nn.ReLU(), Dropout(dropout)])
         inputs = outputs
     return layers
 
 
+def join(parts: list[Tensor]) -> Tensor:
+    """All the parts' maps."""
+    return torch.cat(parts, 1) if is_exporting() else torch.cat([part.mT for part in parts], 2).mT
+
+
+def strongest(hidden: Tensor) -> Tensor:
+    """Each map's maximum over time, as (batch, maps). Pooling has the cheaper gradient."""
+    if is_exporting():
+        return hidden.amax(2)
+    return functional.max_pool2d(hidden.unsqueeze(2), (1, hidden.shape[2])).flatten(1)
+
+
 def max_pool(hidden: Tensor, mask: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Of activations that are not negative, and zero on padding. A last, short window counts."""
-    hidden, mask = (functional.pad(part, (0, size - 1)) for part in (hidden, mask))
-    return functional.max_pool1d(hidden, size), functional.max_pool1d(mask, size)
+    hidden, mask = (_pool(functional.max_pool2d, part, size) for part in (hidden, mask))
+    return hidden, mask
 
 
 def average_pool(hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Average pairs of positions. The last of an odd number stands alone."""
-    total, share = (
-        functional.avg_pool1d(functional.pad(part, (0, 1)), 2) for part in (hidden * mask, mask)
-    )
+    total, share = (_pool(functional.avg_pool2d, part, 2) for part in (hidden * mask, mask))
     return total / share.clamp(min=0.5), share.ceil()
+
+
+def _pool(pool: Callable[..., Tensor], hidden: Tensor, size: int) -> Tensor:
+    return pool(functional.pad(hidden.unsqueeze(2), (0, size - 1)), (1, size)).squeeze(2)
 
 
 class BothWays(nn.Module):

@@ -1,11 +1,16 @@
 """Lai's recurrent convolutional network (2015): each symbol between its two contexts."""
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
 from fenlei_train.architectures.embedded import ANNEALED, Embedded, EmbeddedShape, preset
-from fenlei_train.architectures.layers import BothWays, mirror
+from fenlei_train.architectures.layers import (
+    BothWays,
+    Convolution,
+    Dropout,
+    join,
+    mirror,
+    strongest,
+)
 
 
 class RcnnShape(EmbeddedShape, frozen=True, kw_only=True):
@@ -20,15 +25,17 @@ class Rcnn(Embedded):
     def __init__(self, shape: RcnnShape) -> None:
         super().__init__(shape, shape.maps)
         self.recurrent = BothWays(shape.embedding, shape.context)
-        self.mix = nn.Conv1d(shape.embedding + 2 * shape.context, shape.maps, 1)
+        self.mix = Convolution(shape.embedding + 2 * shape.context, shape.maps, 1)
+        self.input_dropout, self.dropout = Dropout(0.2), Dropout(0.5)
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         hidden, mask = self.embed(symbols, mask)
-        hidden = functional.dropout(hidden, 0.2, self.training)
+        hidden = self.input_dropout(hidden)
         left, right = self.recurrent(hidden, mask)
-        maps = self.mix(torch.cat([left, hidden, mirror(right, mask)], 1)).tanh()
-        strongest = ((maps + 1) * mask).amax(2) - 1  # padding counts as tanh's lowest value
-        return functional.dropout(strongest, 0.5, self.training)
+        maps = self.mix(join([left, hidden, mirror(right, mask)])).tanh()
+        # Padding counts as tanh's lowest value.
+        features: Tensor = self.dropout(strongest(maps * mask + (mask - 1)))
+        return features
 
 
 PRESETS = {"rcnn": preset(Rcnn, ANNEALED)}

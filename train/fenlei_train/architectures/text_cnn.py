@@ -1,11 +1,9 @@
 """Kim's TextCNN (2014): convolutions of several widths side by side, and a max over time."""
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from fenlei_train.architectures.embedded import ANNEALED, Embedded, EmbeddedShape, preset
-from fenlei_train.architectures.layers import Convolution
+from fenlei_train.architectures.layers import Convolution, Dropout, join, strongest
 
 
 class TextCnnShape(EmbeddedShape, frozen=True, kw_only=True):
@@ -22,12 +20,14 @@ class TextCnn(Embedded):
         self.convolutions = nn.ModuleList(
             Convolution(shape.embedding, shape.maps, width) for width in shape.widths
         )
+        self.input_dropout, self.dropout = Dropout(0.2), Dropout(0.5)
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         hidden, mask = self.embed(symbols, mask)
-        hidden, length = functional.dropout(hidden, 0.2, self.training), hidden.shape[2]
-        maps = torch.cat([layer(hidden)[:, :, :length] for layer in self.convolutions], 1)
-        return functional.dropout((maps * mask).amax(2).relu(), 0.5, self.training)
+        hidden, length = self.input_dropout(hidden), hidden.shape[2]
+        maps = join([layer(hidden)[:, :, :length] for layer in self.convolutions])
+        features: Tensor = self.dropout(strongest(maps * mask).relu())
+        return features
 
 
 PRESETS = {"text-cnn": preset(TextCnn, ANNEALED)}
