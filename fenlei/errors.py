@@ -27,3 +27,7 @@ class ExportError(FenleiError):
 
 class BackendError(FenleiError):
     """A backend cannot run this model on this machine."""
+
+
+class ClusterError(FenleiError):
+    """A Ray cluster cannot be joined, or the processes of one job cannot work together."""

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 from cyclopts import Parameter, validators
 
@@ -15,9 +15,12 @@ from fenlei.data import ReadOptions, writers
 from fenlei.data.dataset import stream_texts
 from fenlei.data.source import STDIN, is_ordinary_file
 from fenlei.data.table import Chunk, Columns, Report, as_text
+from fenlei.errors import InputError
 from fenlei.files import check_output
 from fenlei.labelling import Labeller, Rows
 from fenlei.terminal import printable, progress_bar, remark
+
+_Labelled = Iterable[tuple[Chunk, list[str], Columns]]
 
 _SHOWN_CHARACTERS = 60
 
@@ -32,6 +35,7 @@ def predict(
     backend: str = "auto",
     top_k: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     explain: bool = False,
+    ray: str | None = None,
     read: ReadOptions = ReadOptions(),
 ) -> None:
     """Label every row of a file. Prints JSON Lines when piped.
@@ -52,17 +56,20 @@ def predict(
         Also give this many best labels, with their scores.
     explain
         Also give the parts of each text that speak most for its label.
+    ray
+        Score on the Ray cluster whose head is at this HOST:PORT.
     """
-    suffix = output.suffix.lower() if output else None
     if output:
         _check_output(output, model, file, force)
     labeller = Labeller(_load(model, backend), top_k, explain)
     if typed := file == STDIN and sys.stdin.isatty():
+        if ray is not None:
+            raise InputError("--ray needs a file, a folder or a pipe to read.")
         remark("Type a text and press Enter. Ctrl-C ends.")
 
     reports: list[Report] = []
     rows: Rows = stream_texts(file, read, reports, most_rows=labeller.chunk_rows)
-    if output and suffix == ".xlsx":
+    if output and output.suffix.lower() == ".xlsx":
         # Count first. A file is then read again; a pipe's rows have to be kept.
         if is_ordinary_file(file):
             for _ in _within_excel(stream_texts(file, read, []), output):
@@ -70,20 +77,30 @@ def predict(
         else:
             rows = list(_within_excel(rows, output))
 
-    labelled = labeller.stream(rows, read_ahead=not typed)
-    if output is None and sys.stdout.isatty():
-        for _, texts, results in labelled:
-            _show(texts, results)
+    stdout = sys.stdout  # `joined` replaces it
+    if ray is None:
+        _write(labeller.stream(rows, read_ahead=not typed), output, stdout, quiet=typed)
     else:
-        flat = suffix in writers.SPREADSHEET_SUFFIXES
-        with closing(_output_chunks(labelled, flat=flat, quiet=typed)) as chunks:
-            if output:
-                writers.write_table(chunks, output)
-            else:
-                writers.write_json_lines(chunks, sys.stdout.buffer)
+        from fenlei.cluster import joined
+
+        with joined(ray, labeller, model) as cluster:
+            _write(cluster.stream(rows), output, stdout, quiet=False)
 
     notes = [note for report in reports for note in report.notes()]
     remark(*notes, labeller.summary() + (f" Wrote {output}." if output else ""))
+
+
+def _write(labelled: _Labelled, output: Path | None, stdout: TextIO, *, quiet: bool) -> None:
+    if output is None and stdout.isatty():
+        for _, texts, results in labelled:
+            _show(texts, results, stdout)
+        return
+    flat = output is not None and output.suffix.lower() in writers.SPREADSHEET_SUFFIXES
+    with closing(_output_chunks(labelled, flat=flat, quiet=quiet)) as chunks:
+        if output:
+            writers.write_table(chunks, output)
+        else:
+            writers.write_json_lines(chunks, stdout.buffer)
 
 
 def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
@@ -107,7 +124,7 @@ def _load(model: Path, backend: str) -> "fenlei.Classifier":
 
 
 def _output_chunks(
-    labelled: Iterable[tuple[Chunk, list[str], Columns]], *, flat: bool, quiet: bool
+    labelled: _Labelled, *, flat: bool, quiet: bool
 ) -> Generator[Columns, None, None]:
     with progress_bar(quiet=quiet) as bar:
         task = bar.add_task("Labelling", total=None)
@@ -148,7 +165,7 @@ def _joined(items: list[Any]) -> str:
     return "|".join(as_text(getattr(item, "text", item)) for item in items)
 
 
-def _show(texts: list[str], results: Columns) -> None:
+def _show(texts: list[str], results: Columns, stdout: TextIO) -> None:
     flat = _flattened(results)
     for index, text in enumerate(texts):
         row = {name: cells[index] for name, cells in results.items()}
@@ -162,4 +179,4 @@ def _show(texts: list[str], results: Columns) -> None:
             parts.append(f"because of: {flat['spans'][index]}")
         if row.get("cut"):
             parts.append("(cut)")
-        print(printable("  ".join(filter(None, parts))), flush=True)
+        print(printable("  ".join(filter(None, parts))), file=stdout, flush=True)
