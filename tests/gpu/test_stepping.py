@@ -12,6 +12,7 @@ import fenlei_train
 from fenlei.errors import InputError
 from fenlei.profiles import MB, Profile
 from fenlei_train import loop, stepping
+from fenlei_train.architectures.layers import Dropout
 from fenlei_train.examples import Examples
 from fenlei_train.feeding import Batch, Feed
 from fenlei_train.stepping import Stepper
@@ -99,7 +100,7 @@ def test_a_budget_changes_no_result_or_is_refused(
     sample_file, write_profile, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(stepping, "_resident", lambda: 100 * MB)
-    monkeypatch.setattr(nn.Dropout, "forward", lambda self, hidden: hidden)  # parts draw anew
+    monkeypatch.setattr(Dropout, "forward", lambda self, hidden: hidden)  # parts draw anew
     monkeypatch.setattr(stepping, "has_bfloat16", lambda _: False)  # parts round differently
     sizes, rows_at_once = [], Stepper._rows_at_once
     monkeypatch.setattr(
@@ -112,7 +113,7 @@ def test_a_budget_changes_no_result_or_is_refused(
         return run.info.training["epochs"][0]["train_loss"]
 
     in_parts = loss("parts", write_profile(memory_mb=115))
-    assert min(sizes) < 64
+    assert min(sizes) < max(sizes) - 1  # whole batches differ by one row
     assert in_parts == pytest.approx(loss("whole", None), rel=1e-4)
     with pytest.raises(InputError, match=r"needs \d+ MB more.* has 1 of its 101 MB free"):
         loss("refused", write_profile(memory_mb=101))
