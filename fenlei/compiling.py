@@ -7,6 +7,8 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _log = logging.getLogger(__name__)
 
@@ -25,24 +27,40 @@ class _Announcer(event.Listener):
         pass
 
 
-def compile_for(function: Callable[..., Any], *arguments: object) -> Callable[..., Any]:
-    """`function` as machine code that runs without the GIL, for arguments of just these types."""
-    return _compile(function, tuple(numba.typeof(argument) for argument in arguments))
+class _QuickCache(FunctionCache):
+    """Numba's own first imports all that compiling needs, which is a third of our start-up."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def compile_for(
+    function: Callable[..., Any], *arguments: object, allocates: bool = True
+) -> Callable[..., Any]:
+    """`function` as machine code that runs without the GIL, for arguments of just these types.
+
+    One that makes no arrays is cheaper to call, as it needs no reference counts.
+    """
+    return _compile(function, tuple(map(numba.typeof, arguments)), allocates)
 
 
 @cache
-def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+def _compile(
+    function: Callable[..., Any], signature: tuple[Any, ...], allocates: bool
+) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
+    dispatcher: Any = numba.njit(function, **options)
     with event.install_listener("numba:compile", _Announcer()):
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _QuickCache(function)
             try:
                 dispatcher.compile(signature)
             except Exception:  # a damaged cache file can make unpickling raise anything
                 dispatcher.recompile()  # empties the cache
                 dispatcher.compile(signature)
         except (RuntimeError, OSError):  # nowhere to write the cache
-            dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+            dispatcher = numba.njit(function, **options)
         # The entry point skips Numba's search for a signature, which costs more than a short text.
         entry_point: Callable[..., Any] = dispatcher.compile(signature)
     return entry_point

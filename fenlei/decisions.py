@@ -1,12 +1,14 @@
 """From scores to labels: the one place where thresholds are applied."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fenlei.arrays import Bools, Floats, Ints
 from fenlei.compiling import compile_for
 from fenlei.errors import InputError
+from fenlei.text import Indices
 
 Answer = str | list[str] | None
 NO_LABEL = -1
@@ -14,7 +16,7 @@ NO_LABEL = -1
 _MOST_INSERTED = 128  # for more places than this, a full sort is quicker
 
 
-def _find_best(scores: Floats, thresholds: Floats, best: Ints) -> None:
+def _find_best(scores: Floats, thresholds: Floats, best: Indices) -> None:
     """Compiled, because NumPy's overhead here would cost more than the model does on one text."""
     if scores.shape[1] != len(thresholds):
         raise ValueError("there must be one score for each label")
@@ -48,30 +50,36 @@ class Decider:
         self.multi_label = multi_label
         # Above zero, so that the all-zero scores of an empty text choose nothing.
         self._thresholds = np.maximum(np.array(thresholds, np.float32), np.float32(1e-30))
+        self._threshold_row = self._thresholds[None]  # for one text, this needs no broadcasting
         self._names = np.array([*labels, None], dtype=object)  # NO_LABEL indexes the None
-        no_scores, no_rows = np.empty((0, 0), np.float32), np.empty(0, np.int32)
-        self._find_best = compile_for(_find_best, no_scores, self._thresholds, no_rows)
-        self._find_top = compile_for(_find_top, no_scores, no_rows.reshape(0, 0), no_scores)
+        scores, best, top = (
+            np.empty((0, 0), np.float32),
+            np.empty(0, np.intp),
+            np.empty((0, 0), np.int32),
+        )
+        self._find_best = compile_for(_find_best, scores, self._thresholds, best, allocates=False)
+        self._find_top = compile_for(_find_top, scores, top, scores, allocates=False)
 
-    def best(self, scores: Floats) -> Ints:
+    def best(self, scores: Floats) -> Indices:
         """Each row's highest label, or NO_LABEL if that one is under its threshold."""
-        best = np.empty(len(scores), np.int32)
+        best = np.empty(len(scores), np.intp)
         self._find_best(np.ascontiguousarray(scores, np.float32), self._thresholds, best)
         return best
 
     def chosen(self, scores: Floats) -> Bools:
         """Which labels each row is given, as (rows, labels)."""
         if self.multi_label:
-            return scores >= self._thresholds
+            return scores >= self._threshold_row
         return np.equal.outer(self.best(scores), np.arange(len(self.labels)))
 
     def answers(self, scores: Floats) -> list[Answer]:
         if not self.multi_label:
-            return self._names.take(self.best(scores)).tolist()  # type: ignore[no-any-return]
-        rows, columns = np.nonzero(self.chosen(scores))
-        names = self._names.take(columns).tolist()
-        ends = np.cumsum(np.bincount(rows, minlength=len(scores))).tolist()
-        return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+            return self._names[self.best(scores)].tolist()  # type: ignore[no-any-return]
+        labels, width = self.labels, len(self.labels)
+        answers: list[Any] = [[] for _ in range(len(scores))]
+        for cell in self.chosen(scores).ravel().nonzero()[0].tolist():
+            answers[cell // width].append(labels[cell % width])
+        return answers
 
     def ranked(self, scores: Floats, k: int) -> tuple[Ints, Floats]:
         """Each row's `k` highest labels and their scores, best first, whatever the thresholds."""
@@ -87,6 +95,6 @@ class Decider:
 
     def top(self, scores: Floats, k: int) -> list[list[tuple[str, float]]]:
         labels, values = self.ranked(scores, k)
-        pairs = zip(self._names.take(labels.ravel()).tolist(), values.ravel().tolist(), strict=True)
-        rows = zip(*[pairs] * labels.shape[1], strict=True)
-        return [list(row) if row[0][1] > 0 else [] for row in rows]
+        names, k = self.labels, labels.shape[1]
+        pairs = list(zip(map(names.__getitem__, labels.ravel().tolist()), values.ravel().tolist()))  # noqa: B905
+        return [pairs[at : at + k] if pairs[at][1] > 0 else [] for at in range(0, len(pairs), k)]
