@@ -38,7 +38,8 @@ def converter(tmp_path_factory, sample, write_tsv, fold_model, cnn_model):
     def of(arch):
         if arch not in folders:
             folders[arch] = tmp_path_factory.mktemp("runs") / arch
-            fenlei_train.train(few, folders[arch], arch=arch, epochs=1, device="cpu")
+            options = {"preset": arch} if arch == "fast" else {"arch": arch, "epochs": 1}
+            fenlei_train.train(few, folders[arch], device="cpu", **options)
         return Converter(runs.load(folders[arch]), Path(arch))
 
     return of

@@ -20,7 +20,7 @@ def limits(file):
     return budget.plan(file, profiles.find("edge-4gb"), on_gpu=True)
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", [*ARCHITECTURES, "fast"])
 def test_fp16_engines_build_for_sm75_and_sm86(rtx, converted, arch):
     file = converted(arch, "fp16")
     assert building.build(rtx, file, limits(file), ["SM75", "SM86"]).startswith(MAGIC)

@@ -1,15 +1,21 @@
+import json
+
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fenlei
+from fenlei import modelfile
 from fenlei.data import Dataset
+from fenlei.errors import InputError
 from fenlei.spec import BLANK_RANGES, WORD
 from fenlei_train import lexicon
 from fenlei_train.architectures.fold import trie
 from fenlei_train.architectures.fold.learner import _MaxOfProducts
 from fenlei_train.audit import audit
+from fenlei_train.settings import Settings
 
 SYMBOLS = st.integers(1, 5)
 
@@ -55,6 +61,33 @@ def test_words_unseen_in_training_still_carry_meaning(write_tsv, build_model):
         build_model("topics", write_tsv(sports + food, ["体育"] * 8 + ["美食"] * 8))
     )
     assert model.predict(["奥运会", "田径", "豆腐", "馒头"]) == ["体育", "体育", "美食", "美食"]
+
+
+def test_the_fast_preset_learns_without_a_convolution(sample, write_tsv, tmp_path, run_cli):
+    data = write_tsv(sample.texts[:900], sample.labels[:900])
+    held_out = write_tsv(sample.texts[900:], sample.labels[900:])
+    run, report = tmp_path / "run", tmp_path / "report.html"
+    assert run_cli("train", data, "-o", run, "--preset", "fast").returncode == 0
+    assert not modelfile.read(run).has_table("convolution.weight")
+    assert (
+        json.loads(run_cli("eval", run, held_out, "--json", "--report", report).stdout)["accuracy"]
+        > 0.85
+    )
+    assert "Learning curves" not in report.read_text(encoding="utf-8")
+
+    # An article in pieces, as a GPU would be given it, scores as it does whole.
+    article = ["".join(sample.texts[:3]) + "好" * 40_000]
+    scores = (fenlei.load(run, backend).predict_proba(article) for backend in ("native", "onnx"))
+    np.testing.assert_allclose(*scores, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "quick"}, {"preset": "fast", "arch": "falcon"}, {"preset": "fast", "epochs": 2}],
+)
+def test_a_preset_that_cannot_apply_is_refused(options):
+    with pytest.raises(InputError, match="--preset"):
+        Settings(**options)
 
 
 def test_audit_ranks_wrong_labels_first_and_finds_repeats(sample):
