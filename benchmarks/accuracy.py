@@ -22,6 +22,8 @@ import fenlei
 import fenlei_export
 import fenlei_train
 from fenlei.data import Dataset, read_labelled
+from fenlei.data.writers import write_table
+from fenlei.files import write_whole
 from fenlei.metrics import Evaluation, Outcome
 from fenlei.terminal import print_table
 from fenlei_bench.kit import DATA_SETS, DataSet
@@ -32,6 +34,7 @@ from peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 
 FOLDER = Path("results", "accuracy")
 SEEDS = (0, 1, 2)
+TEACHER = "google-bert/bert-base-chinese"
 NEWS, ALL_NEWS = DATA_SETS["thucnews-10k"], DATA_SETS["thucnews"]
 
 Figures = dict[str, float]
@@ -50,6 +53,17 @@ def trained(name: str, source: DataSet, train: Path | None = None, **options: An
     return run / "model.onnx"
 
 
+def default_model(name: str, preset: str = "accurate", seed: int = 0) -> Path:
+    run = f"{name}-{seed}" if preset == "accurate" else f"{name}-{preset}"
+    return trained(run, DATA_SETS[name], seed=seed, preset=preset)
+
+
+def taught_model() -> Path:
+    unlabelled = FOLDER / "unlabelled.jsonl"
+    write_table([{"text": ALL_NEWS.read("train").texts}], unlabelled)
+    return trained("teacher", NEWS, teacher=TEACHER, unlabelled=unlabelled, report=print)
+
+
 def evaluated(path: Path, data: Dataset) -> Evaluation:
     model = fenlei.load(path)
     return Outcome(model.decider, model.predict_proba(data.texts), data.labels).evaluate()
@@ -62,7 +76,7 @@ def subset(data: Dataset, rows: list[int]) -> Dataset:
 def beside_peers(name: str) -> Figures:
     source = DATA_SETS[name]
     train, test = source.read("train"), source.read("test")
-    paths = [trained(f"{name}-{seed}", source, seed=seed) for seed in SEEDS]
+    paths = [default_model(name, seed=seed) for seed in SEEDS]
     scores = [evaluated(path, test) for path in paths]
     if source.path("dev").exists():
         dev = source.read("dev")
@@ -75,6 +89,7 @@ def beside_peers(name: str) -> Figures:
         peers["fastText"] = tuned_fasttext(train, dev)
     return {
         "fenlei": 100 * mean(score.micro_f1 for score in scores),
+        "fast preset": 100 * evaluated(default_model(name, "fast"), test).micro_f1,
         **{peer: 100 * micro_f1(predict(test.texts), test) for peer, predict in peers.items()},
         "range of seeds": 100 * float(np.ptp([score.micro_f1 for score in scores])),
         "calibration error": mean(score.calibration_error for score in scores),
@@ -83,14 +98,14 @@ def beside_peers(name: str) -> Figures:
 
 
 def traditional() -> Figures:
-    path = trained("thucnews-10k-0", NEWS)
+    path = default_model("thucnews-10k")
     parts = ("test", "test-traditional")
     return {part: 100 * evaluated(path, NEWS.read(part)).accuracy for part in parts}
 
 
 def agreement() -> Figures:
     """The 8-bit file on each backend, against the fp32 one, which export holds to PyTorch."""
-    path, test = trained("thucnews-10k-0", NEWS), NEWS.read("test")
+    path, test = default_model("thucnews-10k"), NEWS.read("test")
     exact = fenlei_export.export(path.parent, FOLDER / "fp32.onnx", precision="fp32", force=True)
     reference = fenlei.load(exact.path, "onnx").predict(test.texts)
     figures = {"fp32 accuracy": 100 * evaluated(exact.path, test).accuracy}
@@ -151,12 +166,7 @@ def one_megabyte() -> Figures:
 
 
 def teacher() -> Figures:
-    unlabelled = FOLDER / "unlabelled.jsonl"
-    lines = (json.dumps({"text": text}) + "\n" for text in ALL_NEWS.read("train").texts)
-    unlabelled.write_text("".join(lines), encoding="utf-8")
-    encoder = "google-bert/bert-base-chinese"
-    path = trained("teacher", NEWS, teacher=encoder, unlabelled=unlabelled, report=print)
-    return {"fenlei": 100 * evaluated(path, NEWS.read("test")).accuracy}
+    return {"fenlei": 100 * evaluated(taught_model(), NEWS.read("test")).accuracy}
 
 
 EXPERIMENTS: dict[str, Callable[[], Figures]] = {
@@ -171,13 +181,18 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
 }
 
 
+def kept(name: str, measure: Callable[[], Figures]) -> Figures:
+    path = FOLDER / f"{name}.json"
+    if not path.exists():
+        write_whole(path, json.dumps(measure()).encode())
+    figures: Figures = json.loads(path.read_bytes())
+    return figures
+
+
 def main(names: list[str]) -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name in names or EXPERIMENTS:
-        path = FOLDER / f"{name}.json"
-        if not path.exists():
-            path.write_text(json.dumps(EXPERIMENTS[name]()), encoding="utf-8")
-        figures = json.loads(path.read_text(encoding="utf-8"))
+        figures = kept(name, EXPERIMENTS[name])
         print_table(list(figures), [[f"{value:.4g}" for value in figures.values()]], name)
 
 

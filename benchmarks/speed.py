@@ -1,53 +1,71 @@
 """`model.predict` beside fastText: Python strings to labels, on one core, in one run.
 
-    python benchmarks/speed.py NEWS_MODEL [INTENTS_MODEL]
+    python benchmarks/speed.py
 
-The models are trained on thucnews/train-10k and on intents, as fastText is here.
+It times the first seed's models of benchmarks/accuracy.py, and trains those that are not there.
 """
 
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import fenlei
+from accuracy import NEWS, default_model
 from fenlei.terminal import print_table
 from fenlei_bench.kit import DATA_SETS, median_seconds, use_one_core
-from peers import FastText, Predict, micro_f1
+from peers import FastText, Predict
+
+_HEADER = ["case", "texts/s", "the other, texts/s", "ratio"]
 
 
-def in_calls(predict: Predict, calls: list[list[str]]) -> None:
-    for texts in calls:
-        predict(texts)
-
-
-def race(case: str, ours: Predict, peer: Predict, texts: list[str], batch: int) -> list[str]:
+def race(case: str, ours: Predict, peer: Predict, texts: list[str], batch: int = 0) -> list[str]:
+    batch = batch or len(texts)
     calls = [texts[start : start + batch] for start in range(0, len(texts), batch)]
-    seconds = median_seconds(
-        {"ours": partial(in_calls, ours, calls), "peer": partial(in_calls, peer, calls)}
-    )
+
+    def in_calls(predict: Predict) -> None:
+        for call in calls:
+            predict(call)
+
+    seconds = median_seconds({"ours": partial(in_calls, ours), "peer": partial(in_calls, peer)}, 15)
     rates = [f"{len(texts) / taken:,.0f}" for taken in seconds.values()]
-    return [case, *rates, f"{seconds['peer'] / seconds['ours']:.1f}x"]
+    return [case, *rates, f"{seconds['peer'] / seconds['ours']:.2f}x"]
 
 
-def main(paths: list[str]) -> None:
-    use_one_core()
-    rows = []
-    for name, path in zip(("thucnews-10k", "intents"), paths, strict=False):
-        model, test = fenlei.load(path), DATA_SETS[name].read("test")
-        peer = FastText(DATA_SETS[name].read("train"))
-        accuracy = micro_f1([[str(answer)] for answer in model.predict(test.texts)], test)
-        print(f"{path}: {accuracy:.2%} on {name}'s test rows")
-        cases = [(f"{len(model.labels)} labels", test.texts, len(test.texts))]
-        if name == "thucnews-10k":
-            articles = DATA_SETS["sogou"].read("train").texts
-            long_texts = [text[:300] for text in articles if len(text) >= 300]
-            cases += [
-                ("32 headlines a call", test.texts, 32),
-                ("one headline a call", test.texts, 1),
-                ("300 characters", long_texts, len(long_texts)),
-            ]
-        rows += [race(case, model.predict, peer, *inputs) for case, *inputs in cases]  # type: ignore[arg-type]
-    print_table(["case", "fenlei texts/s", "fastText texts/s", "ratio"], rows)
+def predictor(name: str, preset: str = "accurate", threads: int = 1) -> Predict:
+    return fenlei.load(default_model(name, preset), threads=threads).predict  # type: ignore[return-value]
+
+
+def beside_one_thread() -> list[list[str]]:
+    one, two = (predictor("thucnews-10k", threads=count) for count in (1, 2))
+    headlines = DATA_SETS["thucnews"].read("train").texts[-100_000:]
+
+    def from_two_callers(texts: list[str]) -> list[list[str]]:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(one, (texts[at : at + 5000] for at in range(0, len(texts), 5000))))
+        return []
+
+    return [
+        race("threads=2, 100,000 headlines a call", two, one, headlines),
+        race("threads=2, 10,000 headlines a call", two, one, headlines, 10_000),
+        race("two callers, 5,000 headlines a call", from_two_callers, one, headlines),
+    ]
+
+
+def beside_fasttext() -> list[list[str]]:
+    ours, peer = predictor("thucnews-10k"), FastText(NEWS.read("train"))
+    headlines, intents = NEWS.read("test").texts, DATA_SETS["intents"]
+    articles = [text[:300] for text in DATA_SETS["sogou"].read("train").texts if len(text) >= 300]
+    many_labels = predictor("intents"), FastText(intents.read("train"))
+    return [
+        race("10,000 headlines", ours, peer, headlines),
+        race("the same, --preset fast", predictor("thucnews-10k", "fast"), peer, headlines),
+        race("32 headlines a call", ours, peer, headlines, 32),
+        race("one headline a call", ours, peer, headlines, 1),
+        race("300 characters", ours, peer, articles),
+        race("118 labels", *many_labels, intents.read("test").texts),
+    ]
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    print_table(_HEADER, beside_one_thread(), "Beside one thread")
+    use_one_core()
+    print_table(_HEADER, beside_fasttext(), "Beside fastText")

@@ -23,7 +23,7 @@ from fenlei_train.examples import Examples, fingerprint
 from fenlei_train.loop import Recipe, Task
 from fenlei_train.stepping import has_bfloat16
 
-CACHE_FOLDER = "teacher"
+CACHE_FOLDER, WEIGHTS_NAME = "teacher", "weights.safetensors"
 
 _MAX_TOKENS = 256
 _SHARD = 2048  # texts whose labels are cached together
@@ -59,6 +59,10 @@ class Teacher(nn.Module):
         with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
             logits: Tensor = self.encoder(**tokens).logits
         return logits.float()
+
+    def prepare_to_label(self, device: torch.device) -> "Teacher":
+        """Once it has learnt, it needs no fp32 copy of its weights."""
+        return self.to(device, torch.bfloat16 if has_bfloat16(device) else torch.float32)
 
 
 def teach(task: Task, read: ReadOptions, say: Callable[[str], None]) -> Task:
@@ -109,7 +113,7 @@ class _Labeller:
         with torch.random.fork_rng():
             torch.manual_seed(task.settings.seed)
             teacher = Teacher(str(task.settings.teacher), task.train.label_count)
-            saved = self._cache / "weights.safetensors"
+            saved = self._cache / WEIGHTS_NAME
             if saved.exists():
                 teacher.load_state_dict(storage.read(saved, str)[1])
             else:
@@ -123,7 +127,7 @@ class _Labeller:
                 )
                 loop.fit(teacher, replace(task, history=[]), recipe, stage="teacher")
                 storage.write(saved, task.settings.teacher, teacher.state_dict())
-        return teacher.to(loop.choose_device(task.settings.device))
+        return teacher.prepare_to_label(loop.choose_device(task.settings.device))
 
     def logits(self, texts: list[str]) -> Tensor:
         shards = [texts[start : start + _SHARD] for start in range(0, len(texts), _SHARD)]
