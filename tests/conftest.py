@@ -76,6 +76,19 @@ def multi_label_model(build_model, multi_label_file):
 
 
 @pytest.fixture(scope="session")
+def tiny_encoder(sample, tmp_path_factory):
+    transformers = pytest.importorskip("transformers")
+    folder = tmp_path_factory.mktemp("encoder")
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set("".join(sample.texts)))]
+    transformers.BertTokenizer({token: i for i, token in enumerate(tokens)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=len(tokens), num_hidden_layers=1, **sizes)
+    transformers.set_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def run_cli():
     def run(*args, stdin=b"", env=None):
         command = [sys.executable, "-m", "fenlei", *map(str, args)]

@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-import torch
 
 import fenlei
 import fenlei_export
@@ -193,19 +192,6 @@ def test_hundreds_of_labels_are_stored_at_low_rank(write_tsv, build_model):
     texts = [f"{name}{ending}" for name in names for ending in "的了吗"]
     model = fenlei.load(build_model("many", write_tsv(texts, [one[:2] for one in texts]), epochs=5))
     assert np.mean(np.array(model.predict([f"{name}呢" for name in names])) == names) > 0.95
-
-
-@pytest.fixture(scope="module")
-def tiny_encoder(sample, tmp_path_factory):
-    transformers = pytest.importorskip("transformers")
-    folder = tmp_path_factory.mktemp("encoder")
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set("".join(sample.texts)))]
-    transformers.BertTokenizer({token: i for i, token in enumerate(tokens)}).save_pretrained(folder)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = transformers.BertConfig(vocab_size=len(tokens), num_hidden_layers=1, **sizes)
-    torch.manual_seed(0)
-    transformers.BertModel(config).save_pretrained(folder)
-    return folder
 
 
 def test_a_teacher_labels_more_texts_and_is_cached(few, sample, tiny_encoder, tmp_path):

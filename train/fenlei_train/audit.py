@@ -12,7 +12,7 @@ from fenlei_train.architectures.fold import linear, plan, vocabulary
 from fenlei_train.examples import Examples, duplicate_groups, groups_by_label
 from fenlei_train.loop import Task
 from fenlei_train.network import probabilities
-from fenlei_train.pipeline import label_names
+from fenlei_train.preparing import label_names
 from fenlei_train.settings import Settings
 
 FOLDS = 5

@@ -28,33 +28,28 @@ class Progress:
         return len(self.epochs)
 
 
-class Checkpoint:
-    """With no folder it saves nothing."""
+Saved = tuple[tuple[list[Epoch], int], dict[str, Tensor]]
 
-    def __init__(
-        self, folder: Path | None, stage: str, model: nn.Module, optimiser: Optimizer
-    ) -> None:
-        self._path = folder / f"{stage}.safetensors" if folder else None
-        self._model, self._optimiser = model, optimiser
 
-    def save(self, progress: Progress) -> None:
-        if self._path is None:
-            return
-        parts = {"model": self._model.state_dict(), "best": progress.best}
-        parts |= {str(index): part for index, part in self._optimiser.state_dict()["state"].items()}
-        tensors = {f"{key}/{name}": part[name] for key, part in parts.items() for name in part}
-        storage.write(self._path, (progress.epochs, progress.best_epoch), tensors)
+def write(path: Path, progress: Progress, model: nn.Module, optimiser: Optimizer) -> None:
+    parts = {"model": model.state_dict(), "best": progress.best}
+    parts |= {str(index): part for index, part in optimiser.state_dict()["state"].items()}
+    tensors = {f"{key}/{name}": part[name] for key, part in parts.items() for name in part}
+    storage.write(path, (progress.epochs, progress.best_epoch), tensors)
 
-    def restore(self) -> Progress:
-        if self._path is None or not self._path.exists():
-            return Progress()
-        (epochs, best_epoch), tensors = storage.read(self._path, tuple[list[Epoch], int])
-        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for path, tensor in tensors.items():
-            key, _, name = path.partition("/")
-            parts[key][name] = tensor
-        self._model.load_state_dict(parts.pop("model"))
-        best = parts.pop("best")
-        moments = {int(index): part for index, part in parts.items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-        return Progress(epochs, best_epoch, best)
+
+def read(path: Path) -> Saved | None:
+    return storage.read(path, tuple[list[Epoch], int]) if path.exists() else None
+
+
+def restore(saved: Saved, model: nn.Module, optimiser: Optimizer) -> Progress:
+    (epochs, best_epoch), tensors = saved
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for path, tensor in tensors.items():
+        key, _, name = path.partition("/")
+        parts[key][name] = tensor
+    model.load_state_dict(parts.pop("model"))
+    best = parts.pop("best")
+    moments = {int(index): part for index, part in parts.items()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    return Progress(epochs, best_epoch, best)

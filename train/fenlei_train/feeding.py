@@ -16,6 +16,16 @@ class Batch(NamedTuple):
     targets: Tensor  # (rows, labels)
     weights: Tensor  # (rows,)
 
+    def share(self, rank: int, size: int) -> "Batch":
+        """One of `size` parts, weighted so that the mean of their losses is the whole's loss."""
+        if size == 1:
+            return self
+        total = len(self.weights)
+        # Every process must take the step, so one with no row of its own takes one for nothing.
+        rows = slice(rank, None, size) if rank < total else slice(1)
+        scale = len(range(rank, total, size)) * size / total
+        return Batch(self.code_points[rows], self.targets[rows], self.weights[rows] * scale)
+
 
 class Feed:
     def __init__(self, examples: Examples, device: torch.device, room: float) -> None:

@@ -2,7 +2,9 @@
 
 import copy
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,13 @@ from fenlei import profiles
 from fenlei.errors import DataError, InputError
 from fenlei.terminal import progress_bar
 from fenlei.text import Encoded, Indices
-from fenlei_train import network
-from fenlei_train.checkpoint import Checkpoint, Epoch, Progress
+from fenlei_train import checkpoint, network
+from fenlei_train.checkpoint import Epoch, Progress, Saved
 from fenlei_train.examples import Examples
 from fenlei_train.feeding import Feed
 from fenlei_train.settings import Settings
 from fenlei_train.stepping import Stepper, Steps, claim_memory, positions_within
+from fenlei_train.team import Team
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,7 @@ class Task:
     dev_is_spare: bool = False
     checkpoints: Path | None = None
     quiet: bool = True
+    team: Team = field(default_factory=Team)
     history: list[Epoch] = field(default_factory=list)
 
     @property
@@ -75,8 +79,48 @@ def row_losses(logits: Tensor, targets: Tensor, multi_label: bool, smoothing: fl
 
 def fit(model: nn.Module, task: Task, recipe: Recipe, stage: str = "network") -> None:
     """Train `model`, from code points to logits, and leave it on the CPU at its best epoch."""
+    team, path = task.team, task.checkpoints and task.checkpoints / f"{stage}.safetensors"
+    saved = checkpoint.read(path) if path else None
+    # Checking on dev after each epoch should cost less than the epoch.
+    shuffled = np.random.default_rng(0).permutation(len(task.dev))
+    watched = task.dev.take(shuffled[: max(1000, len(task.train) // 4)])
+
+    with _explained(team), progress_bar(quiet=task.quiet) as bar:
+        team.tell((model, task, recipe, saved))
+        epochs = _Epochs(model, task, recipe, saved)
+        state = epochs.progress
+        job = bar.add_task("Training", total=epochs.total, completed=state.done * epochs.length)
+        while state.done < recipe.epochs and not _stalled(state, recipe):
+            team.tell(state.done)
+            loss = epochs.run(state.done, lambda step: bar.update(job, completed=step))
+            epoch = _measure(model, watched, task.multi_label, recipe, loss)
+            state.epochs.append(epoch)
+            if _is_best(state, recipe):
+                state.best_epoch, state.best = state.done, copy.deepcopy(model.state_dict())
+            if path:
+                checkpoint.write(path, state, model, epochs.optimiser)
+            bar.update(job, description=f"Epoch {state.done}: dev {epoch.dev_score:.1%}")
+    model.load_state_dict(state.best)
+    model.cpu().eval()
+    task.history[:] = state.epochs
+
+
+def follow(team: Team) -> None:
+    """Share the steps of every `fit` in the team's first process, until that one ends."""
+    with _explained(team):
+        order = team.listen()
+        while order is not None:
+            model, task, recipe, saved = order
+            epochs = _Epochs(model, replace(task, team=team), recipe, saved)
+            while isinstance(order := team.listen(), int):
+                epochs.run(order, lambda _: None)
+
+
+@contextmanager
+def _explained(team: Team) -> Iterator[None]:
     try:
-        _fit(model, task, recipe, stage)
+        with team.together():
+            yield
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU's memory, or the profile's share of it, is too small for this model. "
@@ -84,38 +128,30 @@ def fit(model: nn.Module, task: Task, recipe: Recipe, stage: str = "network") ->
         ) from error
 
 
-def _fit(model: nn.Module, task: Task, recipe: Recipe, stage: str) -> None:
-    feed, optimiser, stepper = prepare(model, task, recipe)
-    checkpoint = Checkpoint(task.checkpoints, stage, model, optimiser)
-    state = checkpoint.restore()
-    per_epoch = math.ceil(len(task.train) / recipe.batch_size)
-    total = recipe.epochs * per_epoch
+class _Epochs:
+    """The part of `fit` that every process of a team runs."""
 
-    # Checking on dev after each epoch should cost less than the epoch.
-    shuffled = np.random.default_rng(0).permutation(len(task.dev))
-    watched = task.dev.take(shuffled[: max(1000, len(task.train) // 4)])
+    def __init__(self, model: nn.Module, task: Task, recipe: Recipe, saved: Saved | None) -> None:
+        self._task, self._recipe = task, recipe
+        self._feed, self.optimiser, self._stepper = prepare(model, task, recipe)
+        self.progress = checkpoint.restore(saved, model, self.optimiser) if saved else Progress()
+        self.length = math.ceil(len(task.train) / recipe.batch_size)  # in steps
+        self.total = recipe.epochs * self.length
 
-    def steps() -> Steps:
-        # Seeded afresh each epoch, so that a resumed run draws what an unbroken one would.
-        random = np.random.default_rng([task.settings.seed, state.done])
-        torch.manual_seed(int(random.integers(2**63)))
-        batches = feed.batches(*shuffle(task.train.encoded, recipe, random))
-        for step, batch in enumerate(batches, state.done * per_epoch):
-            yield batch, _rate(recipe, (step + 0.5) / total)
-            bar.update(job, completed=step + 1)
+    def run(self, epoch: int, on_step: Callable[[int], None]) -> float:
+        task, recipe = self._task, self._recipe
 
-    with progress_bar(quiet=task.quiet) as bar:
-        job = bar.add_task("Training", total=total, completed=state.done * per_epoch)
-        while state.done < recipe.epochs and not _stalled(state, recipe):
-            epoch = _measure(model, watched, task.multi_label, recipe, stepper.epoch(steps))
-            state.epochs.append(epoch)
-            if _is_best(state, recipe):
-                state.best_epoch, state.best = state.done, copy.deepcopy(model.state_dict())
-            checkpoint.save(state)
-            bar.update(job, description=f"Epoch {state.done}: dev {epoch.dev_score:.1%}")
-    model.load_state_dict(state.best)
-    model.cpu().eval()
-    task.history[:] = state.epochs
+        def steps() -> Steps:
+            # Seeded afresh each epoch, so that a resumed run draws what an unbroken one would.
+            # A team draws the same batches, and each process its own dropout.
+            random = np.random.default_rng([task.settings.seed, epoch])
+            torch.manual_seed(int(random.integers(2**63)) + task.team.rank)
+            batches = self._feed.batches(*shuffle(task.train.encoded, recipe, random))
+            for step, batch in enumerate(batches, epoch * self.length):
+                yield batch, _rate(recipe, (step + 0.5) / self.total)
+                on_step(step + 1)
+
+        return self._stepper.epoch(steps)
 
 
 def prepare(
@@ -126,24 +162,18 @@ def prepare(
     profile = profiles.find(settings.profile) if settings.profile else None
     keep_off_gpu = profile and not profile.gpu and settings.device == "auto"
     device = choose_device("cpu" if keep_off_gpu else settings.device)
+    task.team.claim(device)
     feed = Feed(task.train, device, room=claim_memory(profile, device) / 4)
     optimiser = _optimiser(model.to(device), recipe)
     losses = partial(row_losses, multi_label=task.multi_label, smoothing=recipe.smoothing)
+    stepper = partial(Stepper, model, optimiser, losses, bfloat16=recipe.bfloat16, team=task.team)
     if not profile:
-        return feed, optimiser, Stepper(model, optimiser, losses, bfloat16=recipe.bfloat16)
+        return feed, optimiser, stepper()
     texts = task.train.encoded.cut(recipe.max_length).cut(recipe.crop)
     (longest,) = feed.batches(texts, [texts.lengths.argmax(0, keepdims=True)])
-    room = claim_memory(profile, device)
-    stepper = Stepper(
-        model,
-        optimiser,
-        losses,
-        positions=positions_within(room, model, longest.code_points, profile),
-        mixed=profile.mixed_precision and device.type == "cuda",
-        bfloat16=recipe.bfloat16,
-        compile=profile.compile,
-    )
-    return feed, optimiser, stepper
+    positions = positions_within(claim_memory(profile, device), model, longest.code_points, profile)
+    mixed = profile.mixed_precision and device.type == "cuda"
+    return feed, optimiser, stepper(positions=positions, mixed=mixed, compile=profile.compile)
 
 
 def _optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:

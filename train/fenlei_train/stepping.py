@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 import psutil
 import torch
@@ -13,6 +14,8 @@ from fenlei import profiles
 from fenlei.errors import InputError
 from fenlei.profiles import MB, Profile
 from fenlei_train.feeding import Batch
+from fenlei_train.network import Network
+from fenlei_train.team import Team
 
 Steps = Iterable[tuple[Batch, float]]  # each with its learning rate
 
@@ -83,13 +86,19 @@ class Stepper:
         mixed: bool = False,
         bfloat16: bool = False,
         compile: bool = False,
+        team: Team | None = None,
     ) -> None:
         """A batch of more than `positions` is run in parts, whose gradients add up to its own.
 
         `mixed` computes in fp16. `bfloat16` is for a CPU, and only one that has it in hardware.
+        In a `team`, each process is given whole batches, and runs its share of them.
         """
         self._model, self._optimiser, self._row_losses = model, optimiser, row_losses
-        self._forward = torch.compile(model, dynamic=True) if compile else model
+        self._team = team or Team()
+        # Some teachers carry layers that they do not use.
+        shared = self._team.wrap(model, may_skip_weights=not isinstance(model, Network))
+        self._unshared = getattr(shared, "no_sync", nullcontext)
+        self._forward = torch.compile(shared, dynamic=True) if compile else shared
         self._device = next(model.parameters()).device
         self._scaler = torch.GradScaler(self._device.type, enabled=mixed)
         self._bfloat16 = bfloat16 and self._device.type == "cpu" and has_bfloat16(self._device)
@@ -108,7 +117,9 @@ class Stepper:
                 if math.isfinite(loss := self._run(steps())) and self._scaler.get_scale() >= 1:
                     return loss
             except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
-                pass  # how a factorisation reports the same trouble
+                # How a factorisation reports the same trouble; but it may be one process's alone.
+                if self._team.size > 1:
+                    raise
             _log.warning("Mixed precision gave numbers that are not finite. Going on in fp32.")
             self._scaler = torch.GradScaler(self._device.type, enabled=False)
             self._model.load_state_dict(before[0])
@@ -118,7 +129,8 @@ class Stepper:
     def _run(self, steps: Steps) -> float:
         self._model.train()
         total, count = torch.zeros((), device=self._device), 0
-        for batch, rate in steps:
+        for whole, rate in steps:
+            batch = whole.share(self._team.rank, self._team.size)
             for group in self._optimiser.param_groups:
                 group["lr"] = rate
             while (loss := self._gradients(batch)) is None:
@@ -126,7 +138,7 @@ class Stepper:
             self._scaler.step(self._optimiser)
             self._scaler.update()
             total, count = total + loss, count + 1
-        return float(total) / count  # the epoch's one wait for the device
+        return self._team.mean(total) / count  # the epoch's one wait for the device
 
     def _rows_at_once(self, batch: Batch) -> int:
         rows, length = batch.code_points.shape
@@ -141,13 +153,14 @@ class Stepper:
         try:
             for start in range(0, rows, size):
                 code_points, targets, weights = (part[start : start + size] for part in batch)
-                with torch.autocast(self._device.type, half, self.mixed or self._bfloat16):
-                    logits = self._forward(code_points)
-                loss = (self._row_losses(logits.float(), targets) * weights).sum() / rows
-                self._scaler.scale(loss).backward()
+                with self._unshared() if start + size < rows else nullcontext():
+                    with torch.autocast(self._device.type, half, self.mixed or self._bfloat16):
+                        logits = self._forward(code_points)
+                    loss = (self._row_losses(logits.float(), targets) * weights).sum() / rows
+                    self._scaler.scale(loss).backward()
                 total += loss.detach()
         except torch.OutOfMemoryError:
-            if size == 1:
+            if size == 1 or self._team.size > 1:  # the others may have had part of its gradients
                 raise
             return None
         return total
