@@ -1,5 +1,7 @@
 """The command table. A command's module is imported only when that command runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,9 @@ COMMANDS = {
     "doctor": ("fenlei.commands.doctor:doctor", "Show which backends work here."),
 }
 
+# These make millions of objects and next to no cycles, so searching for cycles only slows them.
+_SELDOM_COLLECTING = {"inspect", "eval", "predict", "call"}
+
 
 def build_app() -> App:
     app = App(
@@ -41,6 +46,9 @@ def build_app() -> App:
 
 
 def main() -> None:
+    if _SELDOM_COLLECTING.intersection(sys.argv[1:2]):
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)  # spares the search at exit too
     # Pipes carry UTF-8 whatever the locale says.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

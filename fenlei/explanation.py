@@ -4,6 +4,7 @@ It needs only scores, so it works alike for every architecture and backend.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +14,9 @@ from fenlei.arrays import Floats
 _WINDOW = 3  # characters hidden at a time in a short text
 _MAX_PIECES = 64  # a longer text is probed in wider pieces, so that time stays linear
 _MAX_SPAN_PIECES = 6
+_TINY = np.float32(1e-12)
+
+_Range = tuple[int, int]  # of pieces
 
 
 class Span(Struct, frozen=True):
@@ -25,40 +29,50 @@ class Span(Struct, frozen=True):
 
 
 def explain(score: Callable[[list[str]], Floats], text: str, label: int, limit: int) -> list[Span]:
-    width = max(1, -(-len(text) // _MAX_PIECES))
-    pieces = -(-len(text) // width)
-
-    def falls(ranges: list[tuple[int, int]]) -> Floats:
-        # U+FFFD is a character that no model knows; a space would be a signal of its own.
-        hidden = [text[: a * width] + "\ufffd" + text[b * width :] for a, b in ranges]
-        scores = score([text, *hidden])
-        own = scores[:, label]
-        # Near 1, float32 cannot hold 1 - own; the other scores of a softmax still can.
-        rest = np.delete(scores, label, axis=1).sum(axis=1)
-        against = rest if np.allclose(own + rest, 1, atol=1e-4) else 1 - own
-        odds = np.log(np.maximum(own, 1e-12)) - np.log(np.maximum(against, 1e-12))
-        return np.asarray(odds[0] - odds[1:], np.float32)
-
-    if not pieces:
+    if not text:
         return []
-    window = _WINDOW if width == 1 else 1
-    ranges = [(a, a + size) for size in range(1, window + 1) for a in range(pieces - size + 1)]
-    weights, counts = np.zeros(pieces), np.zeros(pieces)
-    for (a, b), fall in zip(ranges, falls(ranges), strict=True):
-        weights[a:b] += fall / (b - a)
-        counts[a:b] += 1
-    peaks = _peaks(list(weights / counts), limit)
-    spans = [
+    width = -(-len(text) // _MAX_PIECES)
+
+    def falls(ranges: list[_Range]) -> Floats:
+        # U+FFFD is a character that no model knows; a space would be a signal of its own.
+        hidden = [f"{text[: a * width]}\ufffd{text[b * width :]}" for a, b in ranges]
+        odds = _log_odds(score([text, *hidden]), label)
+        return odds[:1] - odds[1:]
+
+    ranges, shares = _probes(-(-len(text) // width), _WINDOW if width == 1 else 1)
+    probed = falls(ranges)
+    peaks = _peaks(shares.dot(probed).tolist(), limit)
+    fall_of = dict(zip(ranges, probed.tolist(), strict=True))
+    if wider := [peak for peak in peaks if peak not in fall_of]:
+        fall_of.update(zip(wider, falls(wider).tolist(), strict=True))
+    return [
         Span(a * width, min(b * width, len(text)), text[a * width : b * width], round(fall, 3))
-        for (a, b), fall in zip(peaks, falls(peaks).tolist(), strict=True)
-        if fall > 0
+        for a, b in sorted(peaks, key=fall_of.__getitem__, reverse=True)
+        if (fall := fall_of[a, b]) > 0
     ]
-    return sorted(spans, key=lambda span: -span.weight)
 
 
-def _peaks(weights: list[float], limit: int) -> list[tuple[int, int]]:
+@cache
+def _probes(pieces: int, window: int) -> tuple[list[_Range], Floats]:
+    """The ranges to hide, and (pieces, ranges) shares that average their falls over each piece."""
+    ranges = [(a, a + size) for size in range(1, window + 1) for a in range(pieces - size + 1)]
+    covers = np.array([[a <= piece < b for a, b in ranges] for piece in range(pieces)])
+    return ranges, (covers / covers.sum(axis=0) / covers.sum(axis=1)[:, None]).astype(np.float32)
+
+
+def _log_odds(scores: Floats, label: int) -> Floats:
+    own = scores[:, label].copy()
+    # Near 1, float32 cannot hold 1 - own; the other scores of a softmax still can.
+    scores[:, label] = 0
+    rest, complement = scores.sum(axis=1), 1 - own
+    against = rest if abs(rest - complement).max() < 1e-4 else complement
+    odds: Floats = np.log(np.maximum(own, _TINY) / np.maximum(against, _TINY))
+    return odds
+
+
+def _peaks(weights: list[float], limit: int) -> list[_Range]:
     """Ranges grown outwards from the heaviest pieces, while their neighbours weigh half as much."""
-    peaks: list[tuple[int, int]] = []
+    peaks: list[_Range] = []
     floor = max(max(weights) / 5, 0)
     while len(peaks) < limit and (top := max(weights)) > floor:
         a = weights.index(top)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fenlei.arrays import Floats
+from fenlei.arrays import Floats, regroup
 from fenlei.data.table import Chunk, Columns
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ class Labeller:
                 chunk, texts, scores = waiting.popleft()
                 yield chunk, texts, self._results(texts, scores.result())
 
-        # A heavy backend has threads of its own.
-        with ThreadPoolExecutor(2 if self.model.backend.inline else 1) as pool:
+        with ThreadPoolExecutor(1) as pool:  # backends have threads of their own
             for chunk, texts in rows:
                 waiting.append((chunk, texts, pool.submit(self.model.predict_proba, texts)))
                 yield from finished(_CHUNKS_AHEAD if read_ahead else 0)
@@ -61,23 +60,21 @@ class Labeller:
 
     def _results(self, texts: list[str], scores: Floats) -> Columns:
         model, decider = self.model, self.model.decider
-        best = scores[np.arange(len(scores)), scores.argmax(axis=1)]
-        empty = np.flatnonzero(best == 0)
-        labels = decider.answers(scores)
+        best = decider.ranked(scores, 1)[1].ravel()
+        empty = np.flatnonzero(best == 0).tolist()
+        labels: list[Any] = decider.answers(scores)
         results: Columns = {"label": labels}
         if decider.multi_label:
-            chosen = iter(_rounded(scores[decider.chosen(scores)]))
-            results["score"] = [[next(chosen) for _ in row or ()] for row in labels]
+            results["score"] = regroup(_rounded(scores[decider.chosen(scores)]), map(len, labels))
             unlabelled = labels.count([])
         else:
             results["score"] = _with(_rounded(best), None, at=empty)
             unlabelled = labels.count(None)
         if self.top_k:
-            order = np.argsort(-scores, axis=1, kind="stable")[:, : self.top_k]
-            names = np.array(model.labels, object).take(order).tolist()
-            top_scores = _rounded(np.take_along_axis(scores, order, axis=1))
+            places, top_scores = decider.ranked(scores, self.top_k)
+            names = np.array(model.labels, object).take(places).tolist()
             results["top_labels"] = _with(names, [], at=empty)
-            results["top_scores"] = _with(top_scores, [], at=empty)
+            results["top_scores"] = _with(_rounded(top_scores), [], at=empty)
         if self.explain:
             results["spans"] = [model.explain(text) for text in texts]
         if model.info.max_length is not None:

@@ -1,10 +1,13 @@
 """How good a model's answers are on labelled rows."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, count
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from fenlei.arrays import Bools, Floats
 from fenlei.decisions import Decider
@@ -47,14 +50,20 @@ class Outcome:
 
     def __init__(self, decider: Decider, scores: Floats, labels: Sequence[Sequence[str]]) -> None:
         self.decider, self.scores = decider, scores
-        unknown = sorted({name for row in labels for name in row} - set(decider.labels))
+        # Rows have few distinct sets of labels, so the slow work is done once for each set.
+        kinds: dict[tuple[str, ...], int] = defaultdict(count().__next__)
+        kind_of_row = np.fromiter(map(kinds.__getitem__, map(tuple, labels)), np.intp, len(labels))
+        unknown = sorted(set(chain(*kinds)) - set(decider.labels))
         self.names = decider.labels + unknown
         column = {name: index for index, name in enumerate(self.names)}
-        self.truth = np.zeros((len(labels), len(self.names)), np.bool_)
-        rows = np.arange(len(labels)).repeat([len(row) for row in labels])
-        self.truth[rows, [column[name] for row in labels for name in row]] = True
-        self.chosen = np.pad(decider.chosen(scores), [(0, 0), (0, len(unknown))])
-        self.right: Bools = np.asarray((self.truth == self.chosen).all(axis=1))
+        truths = np.zeros((len(kinds), len(self.names)), np.bool_)
+        for truth, kind in zip(truths, kinds, strict=True):
+            truth[[column[name] for name in kind]] = True
+        self.truth: Bools = truths.take(kind_of_row, axis=0)
+        self.chosen = decider.chosen(scores)
+        if unknown:
+            self.chosen = np.pad(self.chosen, [(0, 0), (0, len(unknown))])
+        self.right: Bools = _sums(self.truth != self.chosen, axis=1) == 0
 
     def labels_of(self, row: Bools) -> list[str]:
         return [self.names[index] for index in np.flatnonzero(row)]
@@ -66,12 +75,12 @@ class Outcome:
             # The many near-zero scores would drown the ones that matter.
             in_play = self.scores >= 1 / _BINS
             return self.scores[in_play], truth[in_play]
-        rows, best = np.arange(len(truth)), self.scores.argmax(axis=1)
-        return self.scores[rows, best], truth[rows, best]
+        best, scores = self.decider.ranked(self.scores, 1)
+        return scores.ravel(), np.take_along_axis(truth, best, axis=1).ravel()
 
     def evaluate(self) -> Evaluation:
-        hits = (self.truth & self.chosen).sum(axis=0).tolist()
-        actual, given = self.truth.sum(axis=0).tolist(), self.chosen.sum(axis=0).tolist()
+        tables = self.truth & self.chosen, self.truth, self.chosen
+        hits, actual, given = (_sums(table, axis=0).tolist() for table in tables)
         labels = {
             name: _label_score(*counts)
             for name, *counts in zip(self.names, hits, actual, given, strict=True)
@@ -85,13 +94,19 @@ class Outcome:
             accuracy=float(self.right.mean()),
             macro_f1=sum(score.f1 for score in labels.values()) / max(len(labels), 1),
             micro_f1=overall.f1,
-            answered=float(self.chosen.any(axis=1).mean()),
+            answered=float(np.mean(_sums(self.chosen, axis=1) > 0)),
             precision=overall.precision,
             calibration_error=gaps / max(sum(part.rows for part in bins), 1),
             labels=labels,
             unknown_labels={name: labels[name].rows for name in self.names[self.scores.shape[1] :]},
             reliability=bins,
         )
+
+
+def _sums(table: Bools, axis: int) -> NDArray[np.intp]:
+    """As `table.sum(axis)`, and many times as fast where few cells are true."""
+    rows, columns = np.divmod(np.flatnonzero(table), table.shape[1])
+    return np.bincount(rows if axis else columns, minlength=table.shape[1 - axis])
 
 
 def _label_score(hits: int, actual: int, given: int) -> LabelScore:
@@ -102,8 +117,8 @@ def _label_score(hits: int, actual: int, given: int) -> LabelScore:
 
 def _reliability(scores: Floats, right: Bools) -> list[Bin]:
     index = np.minimum(scores * _BINS, _BINS - 1).astype(int)
-    inside = (index == part for part in np.unique(index))
-    return [Bin(int(at.sum()), float(scores[at].mean()), float(right[at].mean())) for at in inside]
+    sums = zip(*(np.bincount(index, of).tolist() for of in (None, scores, right)), strict=True)
+    return [Bin(rows, score / rows, hits / rows) for rows, score, hits in sums if rows]
 
 
 def chance_of_losses(losses: int, gains: int) -> float:

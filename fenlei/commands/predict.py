@@ -1,6 +1,5 @@
 """`fenlei predict`: a label for every row of a file, in order and in constant memory."""
 
-import gc
 import os
 import sys
 from collections.abc import Generator, Iterable
@@ -14,7 +13,7 @@ import fenlei
 from fenlei.data import ReadOptions, writers
 from fenlei.data.dataset import stream_texts
 from fenlei.data.source import STDIN, is_ordinary_file
-from fenlei.data.table import Chunk, Columns, Report, as_text
+from fenlei.data.table import Chunk, Columns, Report, as_text, beside
 from fenlei.errors import InputError
 from fenlei.files import check_output
 from fenlei.labelling import Labeller, Rows
@@ -61,7 +60,7 @@ def predict(
     """
     if output:
         _check_output(output, model, file, force)
-    labeller = Labeller(_load(model, backend), top_k, explain)
+    labeller = Labeller(fenlei.load(model, backend), top_k, explain)
     if typed := file == STDIN and sys.stdin.isatty():
         if ray is not None:
             raise InputError("--ray needs a file, a folder or a pipe to read.")
@@ -113,23 +112,13 @@ def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
     check_output(output, force=force, inputs=inputs)
 
 
-def _load(model: Path, backend: str) -> "fenlei.Classifier":
-    # Numba's imports make many objects and no garbage, and collecting would only slow the start.
-    gc.disable()
-    try:
-        return fenlei.load(model, backend)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _output_chunks(
     labelled: _Labelled, *, flat: bool, quiet: bool
 ) -> Generator[Columns, None, None]:
     with progress_bar(quiet=quiet) as bar:
         task = bar.add_task("Labelling", total=None)
         for chunk, _, results in labelled:
-            yield _side_by_side(chunk.columns, _flattened(results) if flat else results)
+            yield beside(chunk.columns, _flattened(results) if flat else results)
             if chunk.done is not None:
                 bar.update(task, total=1, completed=chunk.done)
 
@@ -140,17 +129,6 @@ def _within_excel(rows: Rows, output: Path) -> Rows:
         total += len(chunk)
         writers.check_fits_excel(total, output)
         yield chunk, texts
-
-
-def _side_by_side(given: Columns, results: Columns) -> Columns:
-    """The input's columns, then ours. Where names clash, the input's gets the prefix `input_`."""
-    columns: Columns = {}
-    for name, cells in given.items():
-        if name in results:
-            while name in results or name in given:
-                name = f"input_{name}"
-        columns[name] = cells
-    return columns | results
 
 
 def _flattened(results: Columns) -> Columns:

@@ -2,15 +2,17 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from pathlib import Path
+from typing import cast
 
 from fenlei.data.columns import LabelColumns, choose_labels, choose_text, texts_of
+from fenlei.data.folders import data_files
 from fenlei.data.formats import read_tables
 from fenlei.data.labels import LabelReader, Labels, look_alikes, name_classes, split_lists
 from fenlei.data.options import ReadOptions
-from fenlei.data.table import Chunk, Report, Table, quoted
+from fenlei.data.table import Chunk, Report, Table, beside, quoted
 from fenlei.errors import DataError
 from fenlei.spec import MAX_LABELS
 
@@ -71,18 +73,28 @@ def read_texts(path: Path, options: ReadOptions = _DEFAULTS) -> list[str]:
 def stream_texts(
     path: Path, options: ReadOptions, reports: list[Report], *, most_rows: int = 2**31
 ) -> Iterator[tuple[Chunk, list[str]]]:
-    """Chunks of rows with their texts, in constant memory. Each table's report joins `reports`."""
-    for table in read_tables(path, options, labelled=False):
-        reports.append(table.report)
-        first, chunks = _with_first(table)
-        if not first:
-            yield first, []
-            continue
-        names = choose_text(first.columns, options, table.report)
-        _note_columns(first, names, LabelColumns([]), table.report)
-        for chunk in chunks:
-            for part in chunk.split(most_rows):
-                yield part, texts_of(part, names)
+    """Chunks of rows with their texts, in constant memory. Each table's report joins `reports`.
+
+    The data files of a folder are read in turn, and each row says which it is from.
+    """
+    files, last, has_rows = data_files(path, options), Chunk([], {}), False
+    for file in files or [path]:
+        for table in read_tables(file, options, labelled=False):
+            reports.append(table.report)
+            last, chunks = _with_first(table)
+            if not last:
+                continue
+            names, has_rows = choose_text(last.columns, options, table.report), True
+            _note_columns(last, names, LabelColumns([]), table.report)
+            for part in (part for chunk in chunks for part in chunk.split(most_rows)):
+                yield _from_file(part, file.name) if files else part, texts_of(part, names)
+    if not has_rows:
+        yield last, []  # for its columns
+
+
+def _from_file(chunk: Chunk, name: str) -> Chunk:
+    ours = {"file": [name] * len(chunk)}
+    return replace(chunk, columns=ours | beside(chunk.columns, ours))
 
 
 def _with_first(table: Table) -> tuple[Chunk, Iterator[Chunk]]:
@@ -120,21 +132,28 @@ def _read_table(
     for chunk in chunks:
         stripped = list(map(str.strip, texts_of(chunk, text_names)))
         found = reader.read(chunk) if label_columns.names else [()] * len(chunk)
-        if multi_label is False:
-            found = [row or None for row in found]
-        kept = _usable(chunk.numbers, stripped, found, report)
-        texts += compress(stripped, kept)
-        labels += (row or () for row in compress(found, kept))
-        rows.extend(compress(chunk.numbers, kept))
+        numbers = chunk.numbers
+        if not (all(stripped) and all(found)):
+            if multi_label is False:
+                found = [row or None for row in found]
+            kept = _usable(numbers, stripped, found, report)
+            stripped, found = list(compress(stripped, kept)), list(compress(found, kept))
+            numbers = list(compress(numbers, kept))
+        texts += stripped
+        labels += cast(list[Labels], found)
+        rows.extend(numbers)
 
     if texts and texts[-1].casefold() in _TOTALS and labels.count(labels[-1]) == 1:
         report.count("rows of totals, left out", [rows.pop()])
         del texts[-1], labels[-1]
-    labels = _replaced(labels, split_lists(set(labels), options))
-    labels = _replaced(labels, name_classes(set(labels), path, options, report))
-    if alike := look_alikes(set(labels)):
+    kinds = set(labels)
+    if changes := split_lists(kinds, options):
+        labels, kinds = [changes[row] for row in labels], set(changes.values())
+    if changes := name_classes(kinds, path, options, report):
+        labels, kinds = [changes[row] for row in labels], set(changes.values())
+    if alike := look_alikes(kinds):
         report.choices.append(f"these look alike, but are separate classes: {quoted(alike)}")
-    if multi_label is False and max(map(len, labels), default=0) > 1:
+    if multi_label is False and max(map(len, kinds), default=0) > 1:
         index = next(index for index, row in enumerate(labels) if len(row) > 1)
         raise _several_labels(labels[index], rows[index], label_columns, report)
     return Dataset(texts, labels, rows, report.name, report.notes())
@@ -157,10 +176,6 @@ def _usable(
             missing = "label" if texts[index] else "text"
             report.count(f"rows with no {missing}, left out", [numbers[index]])
     return kept
-
-
-def _replaced(labels: list[Labels], changes: dict[Labels, Labels]) -> list[Labels]:
-    return [changes[row] for row in labels] if changes else labels
 
 
 def _note_columns(chunk: Chunk, text: list[str], labels: LabelColumns, report: Report) -> None:

@@ -18,7 +18,8 @@ SEPARATOR_OF_SUFFIX = {".csv": ",", ".tsv": "\t"}
 # A spreadsheet runs a CSV cell that starts so, unless an apostrophe comes first.
 FORMULA = re.compile(r"'*\s*[-+=@]|'*[\t\r]")
 
-_ESCAPED = re.compile(r"'[-+=@\s]")  # a quick test for a block that may hold such a cell
+# A quick test for a block that may hold such a cell, with its apostrophe.
+_ESCAPED = re.compile(r"""'(?<![^\s,"']')[-+=@\s]""")
 
 _SEPARATORS = ("\t", "_!_", ",", ";", "|")  # the first wins a tie
 _SNIFF_LINES = 500

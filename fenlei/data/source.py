@@ -20,6 +20,8 @@ STDIN = Path("-")
 
 _BLOCK = 2**20
 _ENCODINGS = ("utf-8", "utf-8-sig", "gb18030", "big5hkscs", "utf-16", "utf-16-le", "utf-16-be")
+# Damaged UTF-8 often decodes as GB18030 or Big5, but to characters that nobody writes.
+_LEAST_CONFIDENCE = 0.005
 
 
 class Source:
@@ -28,7 +30,7 @@ class Source:
     def __init__(self, path: Path, file: io.BufferedReader, report: Report, whole: bool) -> None:
         self.report = report
         self.packed = file.peek(2).startswith(b"\x1f\x8b")
-        self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        self.suffix = suffix_of(path)
         self.size = path.stat().st_size if is_ordinary_file(path) else None
         self._file = file
         self._stream = gzip.GzipFile(fileobj=file) if self.packed else file
@@ -83,7 +85,7 @@ class Source:
                 f"is not a text file, a workbook or Parquet (it looks like {found['mime_type']}). "
                 "If it is text, name its encoding with --encoding."
             )
-        return found["encoding"]
+        return found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else "utf-8"
 
     def text(self, encoding: str) -> Iterator[str]:
         """The text in pieces, with "\\n" for every kind of line end and without NULs."""
@@ -107,6 +109,10 @@ class Source:
                 raise self.report.error(f"is not valid {encoding}. {advice}", line) from None
             yield (piece.removeprefix("\ufeff") if line == 1 else piece).replace("\0", "")
             line += piece.count("\n")
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_ordinary_file(path: Path) -> bool:

@@ -68,6 +68,17 @@ class Table:
     chunks: Iterator[Chunk]
 
 
+def beside(given: Columns, ours: Columns) -> Columns:
+    """The input's columns, then ours. Where names clash, the input's gets the prefix `input_`."""
+    columns: Columns = {}
+    for name, cells in given.items():
+        if name in ours:
+            while name in ours or name in given:
+                name = f"input_{name}"
+        columns[name] = cells
+    return columns | ours
+
+
 def slices(length: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 

@@ -20,6 +20,7 @@ from fenlei.files import written_whole
 
 SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 
+_FORMULA_AFTER_NUL = re.compile(f"\0(?:{FORMULA.pattern})")  # one search for a whole column
 _PLAIN_NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
 _DATE_FORMATS = {
     datetime.date: "yyyy-mm-dd",
@@ -92,18 +93,20 @@ def _under_one_header(chunks: Iterable[Columns]) -> Iterator[list[list[Any]]]:
 
 
 def _write_delimited(chunks: Iterable[Columns], path: Path, separator: str) -> None:
-    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        # Excel takes a file for UTF-8 only after this mark. utf-8-sig would slow every row.
+        file.write("\ufeff")
         writer = csv.writer(file, delimiter=separator)
         for columns in _under_one_header(chunks):
             writer.writerows(zip(*map(never_formulas, columns), strict=True))
 
 
 def never_formulas(cells: list[Any]) -> list[Any]:
-    if set(map(type, cells)) <= {int, float, type(None)}:
+    kinds = set(map(type, cells))
+    if kinds <= {int, float, type(None)}:
         return cells
-    texts = as_texts(cells)
-    if not any(map(FORMULA.match, set(texts))):
+    texts = cells if kinds == {str} else as_texts(cells)
+    if not _FORMULA_AFTER_NUL.search("\0".join(["", *texts])):
         return texts
     return [f"'{t}" if FORMULA.match(t) and not _PLAIN_NUMBER.fullmatch(t) else t for t in texts]
 

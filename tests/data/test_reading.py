@@ -78,6 +78,25 @@ def test_a_folder_for_each_class(save, tmp_path):
     assert "not a single text" in refusal(tmp_path)
 
 
+def test_a_folder_of_data_files_is_read_in_order_but_never_merged_for_training(save, tmp_path):
+    save("part-0.jsonl", "")
+    save("part-1.jsonl.gz", gzip.compress('{"text": "停电了", "file": 7}\n'.encode()))
+    save("part-2.csv", "text,label\n电费贵,乙\n")
+    save("_SUCCESS", "")
+    assert [chunk.columns for chunk, _ in stream_texts(tmp_path, ReadOptions(), [])] == [
+        {"file": ["part-1.jsonl.gz"], "text": ["停电了"], "input_file": [7]},
+        {"file": ["part-2.csv"], "text": ["电费贵"], "label": ["乙"]},
+    ]
+    assert "not a single text" in refusal(tmp_path)
+
+
+def test_lines_applies_to_each_file_of_a_folder(save, tmp_path):
+    save("a.txt", "停电了\n电费贵\n")
+    assert read_texts(tmp_path) == ["停电了\n电费贵"]
+    assert read_texts(tmp_path, ReadOptions(lines=True)) == ["停电了", "电费贵"]
+    assert "--lines" in refusal(tmp_path, lines=True)
+
+
 def test_fasttext_words_are_joined_up_again(save):
     path = save("a.txt", "__label__甲 小区 停电 了 ， New York\n__label__乙 电费 太 贵\n")
     assert pairs(path) == [("小区停电了，New York", "甲"), ("电费太贵", "乙")]
@@ -169,6 +188,15 @@ def test_characters_line_ends_and_quotes_may_straddle_blocks(save, monkeypatch, 
 def test_bytes_that_do_not_decode_are_refused_with_their_line(save, good_lines):
     content = (TSV + "小区停电了\t甲\n" * good_lines).encode() + "电费".encode()[:-1] + b"\t1\n"
     assert f"line {good_lines + 2}: is not valid utf-8" in refusal(save("a.tsv", content))
+
+
+@pytest.mark.parametrize("text", ["我们小区停电了什么时候来电", "抢修师傅辛苦了"])
+def test_one_line_of_damaged_utf8_does_not_pass_for_another_encoding(save, text):
+    content = text.encode()
+    for lost in range(len(content)):
+        with pytest.raises(DataError, match="line 1: is not valid"):
+            read_texts(save("a.txt", content[:lost] + content[lost + 1 :] + b"\n"))
+    assert read_texts(save("a.txt", text.encode("gb18030"))) == [text]
 
 
 def test_an_unknown_encoding(save):
