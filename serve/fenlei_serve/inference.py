@@ -1,24 +1,18 @@
 """The Open Inference Protocol (KServe v2), for Triton and KServe clients."""
 
-import json
-import struct
-from collections.abc import Iterable
-
 import numpy as np
 
 from fenlei import __version__
-from fenlei.arrays import Floats
 from fenlei.inference.v1 import inference_pb2 as pb
 from fenlei_serve.errors import BadRequest, Refusal
 from fenlei_serve.models import ModelSet
 from fenlei_serve.options import ServeOptions
-from fenlei_serve.served import Alive, Answers, ServedModel
+from fenlei_serve.served import Alive, ServedModel
 from fenlei_serve.service import Method, check_limits
+from fenlei_serve.tensors import INPUT, label_cells, read_texts
 
-INPUT = "text"
 OUTPUTS = {"label": "BYTES", "score": "FP32", "scores": "FP32"}
 _CONFIG_TYPES = {"BYTES": pb.DATA_TYPE_STRING, "FP32": pb.DATA_TYPE_FP32}
-_LENGTH = struct.Struct("<I")
 
 
 class InferenceService:
@@ -59,7 +53,7 @@ class InferenceService:
                 pb.Tensor(name=name, datatype=datatype, shape=[-1, _width(name, model)])
                 for name, datatype in OUTPUTS.items()
             ],
-            properties={"labels": _json(model.labels)},
+            properties={"labels": label_cells(model.labels).names},
         )
 
     def model_config(self, request: pb.ModelRequest, alive: Alive) -> pb.ModelConfigResponse:
@@ -74,7 +68,7 @@ class InferenceService:
 
     def model_infer(self, request: pb.ModelInferRequest, alive: Alive) -> pb.ModelInferResponse:
         model = self._models.find(request.model_name, request.model_version)
-        texts = _read_texts(request, self._options.max_texts)
+        texts = read_texts(request, self._options.max_texts)
         wanted = {output.name: _class_count(output) for output in request.outputs}
         wanted = wanted or dict.fromkeys(OUTPUTS, 0)
         if not wanted.keys() <= OUTPUTS.keys():
@@ -82,21 +76,23 @@ class InferenceService:
         ranked = min(wanted.get("scores", 0), len(model.labels))
         reply_bytes = 32 * ranked or 4 * len(model.labels) * ("scores" in wanted)
         check_limits(self._options, texts, reply_bytes)
-        answers = model.answer(texts, alive)
+        answers, cells = model.answer(texts, alive), label_cells(model.labels)
 
         reply = pb.ModelInferResponse(
             model_name=model.name, model_version=model.version, id=request.id
         )
-        reply.parameters["labels"].string_param = _json(model.labels)
+        reply.parameters["labels"].string_param = cells.names
         for name in wanted:
-            datatype, shape = OUTPUTS[name], list(request.inputs[0].shape)
-            if name == "label":
-                content = _pack(_label_cells(model, answers))
+            datatype, shape = OUTPUTS[name], request.inputs[0].shape[:]
+            if name == "label" and model.multi_label:
+                content = cells.lists(answers.chosen, answers.chosen_counts)
+            elif name == "label":
+                content = cells.single(answers.best)
             elif name == "score":
                 content = np.array(answers.best_scores, "<f4").tobytes()
             elif ranked:
                 datatype, shape = "BYTES", [len(texts), ranked]
-                content = _pack(_ranked_cells(model, answers.scores, ranked))
+                content = cells.ranked(*model.decider.ranked(answers.scores, ranked))
             else:
                 shape, content = list(answers.scores.shape), answers.scores.astype("<f4").tobytes()
             reply.outputs.add(name=name, datatype=datatype, shape=shape)
@@ -109,62 +105,8 @@ def _width(output: str, model: ServedModel) -> int:
     return len(model.labels) if output == "scores" else 1
 
 
-def _json(labels: object) -> str:
-    return json.dumps(labels, ensure_ascii=False)
-
-
 def _class_count(output: pb.ModelInferRequest.Output) -> int:
     count = output.parameters["classification"].int64_param
     if count < 0 or (count and output.name != "scores"):
         raise BadRequest('A class count must be positive, and is for the output "scores" only.')
     return count
-
-
-def _label_cells(model: ServedModel, answers: Answers) -> Iterable[str]:
-    if model.multi_label:
-        return map(_json, model.classifier.decider.answers(answers.scores))
-    return map([*model.labels, ""].__getitem__, answers.best)
-
-
-def _ranked_cells(model: ServedModel, scores: Floats, k: int) -> Iterable[str]:
-    for row, ids in zip(scores.tolist(), model.ranked(scores, k).tolist(), strict=True):
-        yield from (f"{row[i]:f}:{i}:{model.labels[i]}" for i in ids)
-
-
-def _pack(cells: Iterable[str]) -> bytes:
-    return b"".join(_LENGTH.pack(len(cell)) + cell for cell in map(str.encode, cells))
-
-
-def _read_texts(request: pb.ModelInferRequest, max_texts: int) -> list[str]:
-    if [(tensor.name, tensor.datatype) for tensor in request.inputs] != [(INPUT, "BYTES")]:
-        raise BadRequest(f'Send one input, named "{INPUT}", of type BYTES.')
-    (tensor,) = request.inputs
-    if not tensor.shape or tensor.shape[1:] not in ([], [1]):
-        raise BadRequest("The input's shape must be [N] or [N, 1].")
-    count = tensor.shape[0]
-    if not 0 <= count <= max_texts:
-        raise BadRequest(f"{count:,} texts in a request. The limit is {max_texts:,}.")
-    cells = tensor.contents.bytes_contents[:]
-    if request.raw_input_contents:
-        if cells or len(request.raw_input_contents) > 1:
-            raise BadRequest("Send the input once: raw, or in its contents.")
-        cells = _unpack(request.raw_input_contents[0], count)
-    if len(cells) != count:
-        raise BadRequest(f"The input's shape says {count:,} texts, but it holds {len(cells):,}.")
-    try:
-        return [cell.decode() for cell in cells]
-    except UnicodeDecodeError as error:
-        raise BadRequest(f"Text {cells.index(error.object)} is not UTF-8.") from None
-
-
-def _unpack(raw: bytes, count: int) -> list[bytes]:
-    """Each cell is a 4-byte length and then that many bytes."""
-    cells: list[bytes] = []
-    end = 0
-    while len(cells) < count and end + _LENGTH.size <= len(raw):
-        start = end + _LENGTH.size
-        end = start + _LENGTH.unpack_from(raw, end)[0]
-        cells.append(raw[start:end])
-    if end != len(raw):
-        raise BadRequest("The input's length prefixes do not match its shape and its size.")
-    return cells

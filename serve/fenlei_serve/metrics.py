@@ -42,7 +42,7 @@ METRICS = {
     "unknown_characters": Metric("counter", _MODEL, "Sampled characters that have no symbol."),
     "model_loads": Metric("counter", ("model", "result"), "Model files loaded or rejected."),
     "model_workers": Metric("gauge", ("model", "version"), "Processes serving each version."),
-    "worker_restarts": Metric("counter", (), "Workers that died and were replaced."),
+    "worker_restarts": Metric("counter", (), "Workers that died or hung, and were replaced."),
 }
 
 

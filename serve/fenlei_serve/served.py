@@ -1,6 +1,7 @@
 """One version of one model, in service: it answers texts and counts what it answered."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 import fenlei
-from fenlei.arrays import Floats, Ints
+from fenlei.arrays import Floats
 from fenlei.decisions import NO_LABEL
-from fenlei.text import Indices
 from fenlei_serve.batching import Batcher
 from fenlei_serve.metrics import Metrics, Series
 from fenlei_serve.options import ServeOptions
@@ -42,7 +42,8 @@ class ServedModel:
         self.classifier = fenlei.load(path, **options.for_loading())
         self.name = name
         self.version = self.classifier.version
-        self.labels = self.classifier.labels
+        self.labels = tuple(self.classifier.labels)
+        self.decider = self.classifier.decider
         self.multi_label = self.classifier.info.multi_label
         self.max_length = self.classifier.info.max_length
         # Not a method: through the batcher that would be a cycle, and a replaced model would keep
@@ -66,12 +67,12 @@ class ServedModel:
         scores = self._run(texts) if self.batcher is None else self.batcher.scores(texts, alive)
         if time.perf_counter() >= self._next_sample:
             self._sample(texts)
-        best = self.classifier.decider.best(scores)
+        best = self.decider.best(scores)
         if len(texts) == 1 and not self.multi_label and (label := best.item()) != NO_LABEL:
             # The usual call, for which NumPy's overhead would cost more than the model does.
             self._metrics.add((("texts", self.name), 1), (self._label_series[label], 1))
             return Answers(scores, [label], [scores.item(label)], [], [])
-        return self._tally(scores, best)
+        return self._tally(scores, best.tolist())
 
     def cut_texts(self, texts: list[str]) -> list[int]:
         """The positions of the texts that are longer than the model reads."""
@@ -84,26 +85,22 @@ class ServedModel:
         positions: list[int] = np.flatnonzero(self.classifier.was_cut(texts)).tolist()
         return positions
 
-    @staticmethod
-    def ranked(scores: Floats, k: int) -> Indices:
-        """Each text's `k` best labels, best first."""
-        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
-
-    def _tally(self, scores: Floats, best: Ints) -> Answers:
-        best_scores = scores[np.arange(len(scores)), scores.argmax(axis=1)]
-        answers = Answers(scores, best.tolist(), best_scores.tolist(), [], [])
+    def _tally(self, scores: Floats, best: list[int]) -> Answers:
+        best_scores = self.decider.ranked(scores, 1)[1].ravel().tolist()
         if self.multi_label:
-            chosen = self.classifier.decider.chosen(scores)
-            answers.chosen.extend(np.nonzero(chosen)[1].tolist())
-            answers.chosen_counts.extend(chosen.sum(axis=1).tolist())
-            unlabelled, tally = answers.chosen_counts.count(0), chosen.sum(axis=0).tolist()
+            rows, given = np.divmod(np.flatnonzero(self.decider.chosen(scores)), len(self.labels))
+            counts = np.bincount(rows, minlength=len(scores)).tolist()
+            answers = Answers(scores, best, best_scores, given.tolist(), counts)
+            tally, unlabelled = Counter(answers.chosen), counts.count(0)
         else:
-            unlabelled, *tally = np.bincount(best - NO_LABEL, minlength=1).tolist()
-        empty = answers.best_scores.count(0) if unlabelled else 0
+            answers = Answers(scores, best, best_scores, [], [])
+            tally = Counter(best)
+            unlabelled = tally.pop(NO_LABEL, 0)
+        empty = best_scores.count(0) if unlabelled else 0
         self._metrics.add(
             (("texts", self.name), len(scores)),
             (("unsure_texts", self.name), unlabelled - empty),
-            *(pair for pair in zip(self._label_series, tally, strict=False) if pair[1]),
+            *[(self._label_series[label], texts) for label, texts in tally.items()],
         )
         return answers
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 from google.protobuf.message import Message
 
 from fenlei.decisions import NO_LABEL
@@ -66,7 +65,7 @@ class ClassifierService:
         for label in chosen:
             reply.labels.add(label=model.labels[label], score=scores[0, label])
         if request.top_k:
-            for name, score in model.classifier.decider.top(scores, request.top_k)[0]:
+            for name, score in model.decider.top(scores, request.top_k)[0]:
                 reply.top.add(label=name, score=score)
         return reply
 
@@ -91,9 +90,9 @@ class ClassifierService:
             cut_texts=model.cut_texts(texts),
         )
         if top_k:
-            ids = model.ranked(answers.scores, top_k)
+            ids, scores = model.decider.ranked(answers.scores, top_k)
             reply.top_ids.extend(ids.ravel().tolist())
-            reply.top_scores.extend(np.take_along_axis(answers.scores, ids, 1).ravel().tolist())
+            reply.top_scores.extend(scores.ravel().tolist())
         if request.all_scores:
             reply.all_scores = answers.scores.astype("<f4", copy=False).tobytes()
         return reply

@@ -1,4 +1,4 @@
-"""Several server processes on one port, replaced when they die."""
+"""Several server processes on one port, replaced when they die or hang."""
 
 import dataclasses
 import logging
@@ -25,6 +25,7 @@ from fenlei_serve.security import Security
 from fenlei_serve.server import Server
 
 REPORT_SECONDS = 0.5
+HUNG_SECONDS = 60  # without a report; loading a new version may hold the interpreter for a while
 _LONGEST_PAUSE = 30  # seconds between tries at a worker that cannot start
 
 
@@ -40,6 +41,7 @@ class _Worker:
         self.pause = pause
         self.counts: Counts = {}  # empty until it is serving
         self.error: FenleiError | None = None
+        self.silence = 0.0  # seconds since its last report
 
     def receive(self) -> bool:
         """Take one message. False if the process has ended."""
@@ -50,8 +52,14 @@ class _Worker:
         if isinstance(message, FenleiError):
             self.error = message
         else:
-            self.counts = message
+            self.counts, self.silence = message, 0
         return True
+
+    def missed(self, seconds: float) -> None:
+        self.silence += seconds
+        if self.counts and self.silence > HUNG_SECONDS:
+            self.error = FenleiError(f"It hung: no report for {HUNG_SECONDS} s.")
+            self.process.kill()
 
     def reap(self, timeout: float) -> None:
         self.pipe.close()
@@ -130,7 +138,7 @@ class Supervisor:
             return added_up([self._of_the_dead, *(worker.counts for worker in self._workers)])
 
     def tend(self, seconds: float) -> None:
-        """Wait up to `seconds` for news of the workers, and replace any that have died."""
+        """Wait up to `seconds` for news of the workers, and replace any that died or hung."""
         for worker in self._ended(seconds):
             worker.reap(1)
             pause = 0 if worker.counts else min(2 * worker.pause + 0.5, _LONGEST_PAUSE)
@@ -148,7 +156,12 @@ class Supervisor:
                 self._workers[self._workers.index(worker)] = successor
 
     def _ended(self, seconds: float) -> list[_Worker]:
+        started = time.monotonic()
         ready = wait([worker.pipe for worker in self._workers], seconds)
+        for worker in self._workers:
+            if worker.pipe not in ready:
+                # No more than was meant: all of us may have been paused, as in a frozen container.
+                worker.missed(min(time.monotonic() - started, seconds))
         return [worker for worker in self._workers if worker.pipe in ready and not worker.receive()]
 
     def _stop(self) -> None:

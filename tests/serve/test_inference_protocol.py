@@ -10,6 +10,7 @@ from serve_helpers import Stub, refused
 
 import fenlei
 from fenlei.inference.v1 import inference_pb2 as pb
+from fenlei_serve.tensors import LabelCells
 
 
 @pytest.fixture
@@ -68,6 +69,15 @@ def test_metadata_config_and_class_counts(triton, start, closing, fold_model):
 )
 def test_we_import_beside_tritonclient(triton, modules):
     subprocess.run([sys.executable, "-c", f"import {modules}, fenlei.client"], check=True)
+
+
+def test_labels_are_never_taken_for_formats():
+    # The last makes a cell of 37 bytes, whose length is a percent sign.
+    labels, scores = ["100%", "%s%(a)d", "0.000000", "x" * 26], [1, 0.5, 0.9999999, 0]
+    ids = np.arange(4, dtype=np.int32)
+    packed = LabelCells(labels).ranked(ids[None], np.array([scores], np.float32))
+    cells = pytest.importorskip("tritonclient.utils").deserialize_bytes_tensor(packed)
+    assert [cell.decode() for cell in cells] == [f"{scores[i]:f}:{i}:{labels[i]}" for i in ids]
 
 
 @pytest.fixture

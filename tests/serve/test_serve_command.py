@@ -1,6 +1,7 @@
 """`fenlei serve` and `fenlei call` as programs: options, ports, signals, workers, examples."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import signal
@@ -17,6 +18,8 @@ from serve_helpers import Stub, eventually, scrape
 
 import fenlei
 from fenlei.v1 import classifier_pb2 as pb
+from fenlei_serve import workers as supervising
+from fenlei_serve.options import ServeOptions
 
 ROOT = Path(__file__).parents[2]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="workers and SIGTERM need Linux")
@@ -156,6 +159,25 @@ def test_workers_add_up_come_back_and_drain(launch, run_cli, closing, fold_model
     assert program.process.wait() == 0
     assert not any(map(psutil.pid_exists, workers))
     assert "秘密" not in str(program.log)
+
+
+@linux_only
+def test_a_hung_worker_is_replaced(fold_model, closing, monkeypatch):
+    monkeypatch.setattr(supervising, "HUNG_SECONDS", 3)
+    before = set(multiprocessing.active_children())
+    supervisor = closing(supervising.Supervisor([fold_model], ServeOptions(port=0), 1))
+    (hung,) = set(multiprocessing.active_children()) - before
+    os.kill(hung.pid, signal.SIGSTOP)
+
+    def is_replaced():
+        supervisor.tend(0.1)
+        counts = supervisor.counts()
+        return counts["worker_restarts",] == 1 and ("calls_in_progress",) in counts
+
+    eventually(is_replaced)
+    assert hung.exitcode == -signal.SIGKILL
+    client = closing(fenlei.Client(supervisor.address))
+    assert client.predict(["停电了"]) == fenlei.load(fold_model).predict(["停电了"])
 
 
 @linux_only
