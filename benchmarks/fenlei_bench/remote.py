@@ -83,7 +83,7 @@ def measure_server(
         raise InputError(f"--concurrency must be from 1 to {MAX_CALLERS}.")
     if not all(0 < rate * grid.seconds <= MAX_PLANNED_CALLS for rate in rates):
         raise InputError(f"--rate times --seconds must be from 1 to {MAX_PLANNED_CALLS:,}.")
-    connection = Connection(grpc, address, credentials or Credentials(), TIMEOUT)
+    connection = Connection(address, credentials or Credentials(), TIMEOUT)
     with Client(address, model, credentials=credentials) as client, closing(connection.channel):
         served = client.describe()
         rows = []

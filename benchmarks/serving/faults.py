@@ -160,7 +160,7 @@ def drain(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
 def overload(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     server = setup.ours(stack, setup.heavy_model, "--threads", 1)
     requests = [pb.ClassifyBatchRequest(texts=setup.headlines[n::156][:64]) for n in range(32)]
-    connection = Connection(grpc, server.address, Credentials(), 30)
+    connection = Connection(server.address, Credentials(), 30)
     stack.callback(connection.channel.close)
     full = Load(connection, requests).closed_loop(8, 2)
     capacity = len(full.latencies) / full.seconds

@@ -8,8 +8,9 @@ from typing import TypeVar
 import grpc
 
 from fenlei.arrays import Floats
-from fenlei.client.connection import Connection, Credentials
-from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Planner, Wanted, want_top
+from fenlei.client.base import BaseClient
+from fenlei.client.connection import Connection
+from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Wanted, want
 from fenlei.client.reply import Answer, Reply
 from fenlei.text import as_list
 from fenlei.v1 import classifier_pb2 as pb
@@ -17,26 +18,16 @@ from fenlei.v1 import classifier_pb2 as pb
 T = TypeVar("T")
 
 
-class AsyncClient:
+class AsyncClient(BaseClient[asyncio.Event]):
     """`Client`, awaited. Share one between tasks: their small calls then travel together."""
 
-    def __init__(
-        self,
-        address: str,
-        model: str = "",
-        *,
-        timeout: float = 30,
-        credentials: Credentials | None = None,
-    ) -> None:
-        self._target = address, credentials or Credentials(), timeout
-        self._planner = Planner(model)
-        self._groups: dict[Wanted, Group[asyncio.Event]] = {}
+    def _prepare(self) -> None:
         self._sending: set[asyncio.Task[None]] = set()
 
     @cached_property
     def _connection(self) -> Connection:
         # A channel belongs to the loop that runs when it is made, so it is made on first use.
-        return Connection(grpc.aio, *self._target)
+        return self._connect(grpc.aio)
 
     async def labels(self) -> list[str]:
         return list((await self.describe()).labels)
@@ -49,14 +40,13 @@ class AsyncClient:
         return (await self.classify(texts, all_scores=True)).scores
 
     async def predict_top(self, texts: Sequence[str], k: int) -> list[list[tuple[str, float]]]:
-        reply, rows = await self._ask(texts, want_top(k))
+        reply, rows = await self._ask(texts, want(k))
         return reply.top[rows]
 
     async def classify(
         self, texts: Sequence[str], *, top_k: int | None = None, all_scores: bool = False
     ) -> Reply:
-        top = Wanted() if top_k is None else want_top(top_k)
-        reply, rows = await self._ask(texts, Wanted(top.top_k, all_scores))
+        reply, rows = await self._ask(texts, want(top_k, all_scores))
         return reply.part(rows)
 
     async def describe(self) -> pb.Model:

@@ -85,7 +85,9 @@ class Credentials:
 class Connection:
     """Calls that block if `api` is `grpc`, and are awaited if it is `grpc.aio`."""
 
-    def __init__(self, api: Any, address: str, credentials: Credentials, timeout: float) -> None:
+    def __init__(
+        self, address: str, credentials: Credentials, timeout: float, api: Any = grpc
+    ) -> None:
         if not timeout > 0:
             raise InputError(f"The timeout must be more than 0 seconds, not {timeout}.")
         self.address = address

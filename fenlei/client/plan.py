@@ -27,10 +27,19 @@ class Wanted(NamedTuple):
     all_scores: bool = False
 
 
-def want_top(k: int) -> Wanted:
-    if k < 1:
-        raise InputError(f"top-k must be 1 or more, not {k}.")
-    return Wanted(top_k=k)
+def want(top_k: int | None, all_scores: bool = False) -> Wanted:
+    if top_k is not None and top_k < 1:
+        raise InputError(f"top-k must be 1 or more, not {top_k}.")
+    return Wanted(top_k or 0, all_scores)
+
+
+class _Limits(NamedTuple):
+    """The server's, and the most labels that any of its models has."""
+
+    message_bytes: int
+    texts: int
+    characters: int
+    labels: int
 
 
 @dataclass(slots=True)
@@ -61,11 +70,11 @@ class Group(Generic[T]):
 class Planner:
     def __init__(self, model: str) -> None:
         self._model = model
-        self._listing: pb.ListModelsResponse | None = None
+        self._limits: _Limits | None = None
 
     def list_models(self) -> Plan[pb.ListModelsResponse]:
         listing: pb.ListModelsResponse = yield pb.ListModelsRequest()
-        self._listing = listing
+        self._limits = _limits_of(listing)
         return listing
 
     def describe(self) -> Plan[pb.Model]:
@@ -80,10 +89,10 @@ class Planner:
     def classify(self, texts: list[str], wanted: Wanted) -> Plan[Reply]:
         join(texts)  # refuses what is not a string
         for _ in range(RESTARTS):
-            listing = self._listing or (yield from self.list_models())
+            limits = self._limits or _limits_of((yield from self.list_models()))
             responses: list[pb.ClassifyBatchResponse] = []
             try:
-                for part in _split(texts, wanted, listing):
+                for part in _split(texts, wanted, limits):
                     version = responses[0].model_version if responses else ""
                     responses.append((yield self._request(part, wanted, version)))
                 return unpack(responses)
@@ -94,7 +103,7 @@ class Planner:
                 if status != "INVALID_ARGUMENT" and "larger than max" not in str(error):
                     raise
                 # A new server may have lower limits, and a new model more labels.
-                if _sizes(listing) == _sizes((yield from self.list_models())):
+                if limits == _limits_of((yield from self.list_models())):
                     raise
         raise ServerError("The model keeps changing. Send fewer texts at once.", "ABORTED")
 
@@ -111,14 +120,14 @@ class Planner:
             raise InputError("A text holds a lone surrogate, which UTF-8 cannot carry.") from None
 
 
-def _sizes(listing: pb.ListModelsResponse) -> tuple[pb.Limits, int]:
-    return listing.limits, max(len(model.labels) for model in listing.models)
+def _limits_of(listing: pb.ListModelsResponse) -> _Limits:
+    limits, labels = listing.limits, max(len(model.labels) for model in listing.models)
+    return _Limits(limits.message_bytes, limits.texts, limits.characters, labels)
 
 
-def _split(texts: list[str], wanted: Wanted, listing: pb.ListModelsResponse) -> Iterator[list[str]]:
+def _split(texts: list[str], wanted: Wanted, limits: _Limits) -> Iterator[list[str]]:
     """Runs of `texts` whose requests and replies fit the server's limits. At least one."""
-    limits, labels = _sizes(listing)
-    lengths = list(map(len, texts))
+    lengths, labels = list(map(len, texts)), limits.labels
     if max(lengths, default=0) > limits.characters:
         longest = lengths.index(max(lengths))
         raise InputError(

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
-from fenlei.arrays import Floats
+from fenlei.arrays import Floats, regroup
 from fenlei.v1 import classifier_pb2 as pb
 
 # As in fenlei.decisions, which would make every client import Numba.
@@ -34,28 +33,29 @@ class Reply:
 def unpack(responses: Sequence[pb.ClassifyBatchResponse]) -> Reply:
     """Join the replies to the parts of one input."""
     first = responses[0]
-    labels = list(first.label_names)
+    labels = first.label_names[:]
     names = [*labels, None]  # the id -1 picks the None
     answers: list[Answer] = []
     best_scores: list[float] = []
     cut: list[bool] = []
     top: list[list[tuple[str, float]]] = []
     for response in responses:
+        # A slice of a repeated field is a list, which is far quicker to go through than the field.
         if response.multi_label:
-            chosen = (labels[i] for i in response.chosen_ids)
-            answers += [list(islice(chosen, count)) for count in response.chosen_counts]
+            chosen = [labels[i] for i in response.chosen_ids[:]]
+            answers += regroup(chosen, response.chosen_counts[:])
         else:
-            answers += [names[i] for i in response.label_ids]
+            answers += [names[i] for i in response.label_ids[:]]
         best = response.scores[:]
         best_scores += best
         flags = [False] * len(best)
         for position in response.cut_texts:
             flags[position] = True
         cut += flags
-        if response.top_ids:
-            pairs = zip((labels[i] for i in response.top_ids), response.top_scores, strict=True)
-            rows = [list(islice(pairs, len(response.top_ids) // len(best))) for _ in best]
-            top += [row if score > 0 else [] for row, score in zip(rows, best, strict=True)]
+        if ranked := [labels[i] for i in response.top_ids[:]]:
+            pairs = list(zip(ranked, response.top_scores[:], strict=True))
+            k = len(pairs) // len(best)
+            top += [pairs[k * row : k * row + k] if s > 0 else [] for row, s in enumerate(best)]
     packed = bytearray().join(response.all_scores for response in responses)
     scores = np.frombuffer(packed, "<f4").reshape(-1, len(labels))
     return Reply(first.model, first.model_version, labels, answers, best_scores, cut, top, scores)

@@ -7,8 +7,8 @@ from typing import TypeVar
 import grpc
 
 from fenlei.arrays import Floats
-from fenlei.client.connection import Connection, Credentials
-from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Planner, Wanted, want_top
+from fenlei.client.base import BaseClient
+from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Wanted, want
 from fenlei.client.reply import Answer, Reply
 from fenlei.text import as_list
 from fenlei.v1 import classifier_pb2 as pb
@@ -16,24 +16,14 @@ from fenlei.v1 import classifier_pb2 as pb
 T = TypeVar("T")
 
 
-class Client:
+class Client(BaseClient[threading.Event]):
     """A served model, with the methods of a local `Classifier`. Safe to share between threads.
 
-    `model` may be left out when one model is served. `timeout` is the seconds allowed for each
-    message, retries included. Large inputs are split, and small concurrent ones are merged.
+    Large inputs are split, and small concurrent ones are merged.
     """
 
-    def __init__(
-        self,
-        address: str,
-        model: str = "",
-        *,
-        timeout: float = 30,
-        credentials: Credentials | None = None,
-    ) -> None:
-        self._connection = Connection(grpc, address, credentials or Credentials(), timeout)
-        self._planner = Planner(model)
-        self._groups: dict[Wanted, Group[threading.Event]] = {}
+    def _prepare(self) -> None:
+        self._connection = self._connect(grpc)
         self._groups_lock = threading.Lock()
         self._sending = threading.Lock()
 
@@ -50,15 +40,14 @@ class Client:
         return self.classify(texts, all_scores=True).scores
 
     def predict_top(self, texts: Sequence[str], k: int) -> list[list[tuple[str, float]]]:
-        reply, rows = self._ask(texts, want_top(k))
+        reply, rows = self._ask(texts, want(k))
         return reply.top[rows]
 
     def classify(
         self, texts: Sequence[str], *, top_k: int | None = None, all_scores: bool = False
     ) -> Reply:
         """Answers together with the version and the label names that they belong to."""
-        top = Wanted() if top_k is None else want_top(top_k)
-        reply, rows = self._ask(texts, Wanted(top.top_k, all_scores))
+        reply, rows = self._ask(texts, want(top_k, all_scores))
         return reply.part(rows)
 
     def describe(self) -> pb.Model:
