@@ -3,7 +3,6 @@
 FENLEI_DATA=... python benchmarks/predict_file.py MODEL
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,13 +10,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import cyclopts
 import psutil
 
 from fenlei.terminal import print_table
-from fenlei_bench.kit import DATA_SETS, use_one_core
-from peers import FastText
+from fenlei_bench.kit import AS_INSTALLED, DATA_SETS, use_one_core
+from serving.plain_training import train_plain_model
 
 # fastText's quickest way through a file. It stays in C++, and writes no label out.
 FASTTEXT = "import sys, fasttext; fasttext.load_model(sys.argv[1]).test(sys.argv[2])"
@@ -29,7 +29,7 @@ def main(model: Path, lines: int = 5_000_000) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         peer = folder / "fasttext.bin"
-        FastText(DATA_SETS["thucnews-10k"].read("train")).model.save_model(str(peer))
+        train_plain_model(DATA_SETS["thucnews-10k"].read("train"), peer)
 
         def file_of(texts: Sequence[str], count: int) -> Path:
             path = folder / "lines.txt"
@@ -45,7 +45,7 @@ def main(model: Path, lines: int = 5_000_000) -> None:
         peer_seconds, peer_memory = measure("-c", FASTTEXT, peer, split)
         ours(1)  # fills the compiler's cache
         runs = {1: sorted(ours(1) for _ in range(5))[2]}
-        runs |= {count: ours(count) for count in (lines // 10, 2 * lines, lines)}
+        runs |= {count: ours(count) for count in (lines // 10, lines)}
         use_one_core()  # fastText predicts on one in any case
         one_core = ours(lines)
 
@@ -64,7 +64,7 @@ def measure(*arguments: str | Path) -> tuple[float, int]:
     """The seconds that a Python process takes, and its peak memory, sampled every 20 ms."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+    with Popen(command, stdout=DEVNULL, stderr=PIPE, env=AS_INSTALLED) as child:
         process = psutil.Process(child.pid)
         while child.poll() is None:
             with suppress(psutil.NoSuchProcess):

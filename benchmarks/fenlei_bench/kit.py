@@ -12,6 +12,9 @@ import psutil
 from fenlei.data import Dataset, read_labelled
 from fenlei.errors import InputError
 
+# For timed processes: an installed program does not compile its source on every start.
+AS_INSTALLED = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONUNBUFFERED": ""}
+
 
 class DataSet(NamedTuple):
     folder: str

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import fenlei
-from fenlei_bench.kit import DATA_SETS
+from fenlei_bench.kit import AS_INSTALLED, DATA_SETS
 from serving.plain_model import PREFIX
 
 from .network import servers
@@ -29,7 +29,8 @@ print(pb.ClassifyResponse.FromString(reply).label)
 
 
 def _output(*arguments: object) -> bytes:
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True)
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, env=AS_INSTALLED)
     if done.returncode:
         raise RuntimeError(f"{arguments} failed: {done.stderr.decode()}")
     return done.stdout

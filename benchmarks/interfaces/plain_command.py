@@ -64,7 +64,7 @@ def table(model: PlainModel, path: str, output: str) -> None:
         while rows := list(islice(reader, _CHUNK_LINES)):
             marks, scores = model.find([row[column] for row in rows])
             for row, label, score in zip(rows, model.answers(marks), scores, strict=True):
-                row += label, round(score.item(), 4)  # type: ignore[arg-type]
+                row += label, round(score.item(), 4)
             writer.writerows(rows)
 
 
