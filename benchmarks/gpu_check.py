@@ -29,13 +29,12 @@ from fenlei.terminal import remark
 from fenlei_bench.kit import DATA_SETS, median_seconds
 from fenlei_bench.texts import make_batches
 from fenlei_export.exporting import PRECISIONS, Converter
-from fenlei_train import loop, network
+from fenlei_train import SAMPLE, loop, network
 from fenlei_train import run as runs
 from fenlei_train.examples import Examples
 from fenlei_train.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-SAMPLE = Path(fenlei_train.__file__).parent / "data" / "utility-messages.tsv"
 ARCHITECTURES = ("fold", "char-cnn", "falcon")
 PROFILE = "edge-4gb"
 BATCHES = (1, 256)

@@ -1,6 +1,5 @@
 """A model file, loaded and ready to label texts."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from fenlei.arrays import Bools, Floats
 from fenlei.decisions import Answer, Decider
 from fenlei.errors import InputError
 from fenlei.explanation import Span, explain
+from fenlei.files import StrPath
 from fenlei.modelfile.tables import symbol_of_code_point
 from fenlei.profiles import Profile
 from fenlei.transcription import Transcriber
@@ -69,7 +69,7 @@ class Classifier:
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: StrPath,
     backend: str = "auto",
     *,
     threads: int | None = None,

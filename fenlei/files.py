@@ -9,6 +9,8 @@ from pathlib import Path
 
 from fenlei.errors import OutputError
 
+StrPath = str | os.PathLike[str]
+
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, an output that would replace an input or older work."""

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -11,8 +10,7 @@ from hypothesis import settings
 import fenlei_export
 import fenlei_train
 from fenlei.data import read_labelled
-
-SAMPLE = Path(fenlei_train.__file__).parent / "data" / "utility-messages.tsv"
+from fenlei_train import SAMPLE
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

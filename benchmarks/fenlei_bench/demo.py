@@ -9,7 +9,6 @@ import fenlei_train
 from fenlei.terminal import print_table, results
 from fenlei_bench.kit import median_seconds
 
-SAMPLE = Path(fenlei_train.__file__).parent / "data" / "utility-messages.tsv"
 MESSAGES = [
     "我们整栋楼突然没电了，电梯也停了",
     "上个月的电费怎么比平时多了一倍",
@@ -31,7 +30,7 @@ def demo() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "utility")
-        fenlei_train.train(SAMPLE, run, report=lambda _: None)
+        fenlei_train.train(fenlei_train.SAMPLE, run, report=lambda _: None)
         exported = exporter(run)
         results.print(f"Exported one file of {exported.size / 1e6:.1f} MB.")
         with Server([exported.path], port=0) as server, fenlei.Client(server.address) as client:

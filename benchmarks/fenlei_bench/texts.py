@@ -2,8 +2,8 @@
 
 import random
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
+
+from fenlei_train import SAMPLE
 
 # Enough that no text stays in the CPU's cache from one call to the next, as none would in use.
 _CHARACTERS = 200_000
@@ -11,11 +11,7 @@ _CHARACTERS = 200_000
 
 @cache
 def _prose() -> str:
-    # Found without importing the package, which needs more than the base install.
-    package = find_spec("fenlei_train")
-    assert package and package.origin
-    sample = Path(package.origin).parent / "data" / "utility-messages.tsv"
-    return "".join(row.partition("\t")[0] for row in sample.read_text("utf-8").splitlines()[1:])
+    return "".join(row.partition("\t")[0] for row in SAMPLE.read_text("utf-8").splitlines()[1:])
 
 
 def make_batches(length: int, batch: int) -> list[list[str]]:

@@ -27,7 +27,6 @@ from papers import baselines
 
 Predict = Callable[[list[str]], list[str]]
 
-_SAMPLE = Path(fenlei_train.__file__).parent / "data" / "utility-messages.tsv"
 _QUICK_STRIDE = 37
 
 
@@ -63,7 +62,7 @@ class Lab:
 
     def read(self, trial: Trial, part: str) -> Dataset:
         if self.quick:
-            data = read_labelled(_SAMPLE)
+            data = read_labelled(fenlei_train.SAMPLE)
             # Matplotlib's own font has no Chinese.
             names = {row: (f"class {n}",) for n, row in enumerate(sorted(set(data.labels)))}
             data = replace(data, labels=[names[row] for row in data.labels])

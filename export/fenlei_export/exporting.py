@@ -1,7 +1,6 @@
 """From a run folder to a model file, engine or repository, checked before it is written."""
 
 import copy
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from fenlei import backends, modelfile, profiles, text
 from fenlei.backends import budget
 from fenlei.backends.tensorrt import building
 from fenlei.errors import ExportError, InputError
-from fenlei.files import check_output, write_whole
+from fenlei.files import StrPath, check_output, write_whole
 from fenlei.modelfile import ModelFile
 from fenlei_export import graph, parity, triton
 from fenlei_export.half import to_fp16
@@ -52,8 +51,8 @@ class Exported:
 
 
 def export(
-    run: str | os.PathLike[str],
-    output: str | os.PathLike[str] | None = None,
+    run: StrPath,
+    output: StrPath | None = None,
     *,
     precision: str | None = None,
     target: str = "onnx",

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from fenlei.files import StrPath
 from fenlei.network import join_address
 from fenlei_serve.inference import InferenceService
 from fenlei_serve.logs import log
@@ -18,8 +19,6 @@ from fenlei_serve.options import ServeOptions
 from fenlei_serve.security import Security
 from fenlei_serve.service import ClassifierService
 from fenlei_serve.transport import Transport
-
-StrPath = str | os.PathLike[str]
 
 
 class Server:

@@ -1,16 +1,15 @@
 """Training: `train` turns labelled files into a run folder, and `fenlei_export` does the rest."""
 
-from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from fenlei.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fenlei_train.pipeline import train
 
-__all__ = ["train"]
+__all__ = ["SAMPLE", "train"]
+__getattr__ = lazy_names(__name__, train="pipeline")
 
-
-def __getattr__(name: str) -> object:
-    # Imported on first use, so that `fenlei train --help` does not wait for PyTorch.
-    if name != "train":
-        raise AttributeError(f"module 'fenlei_train' has no attribute {name!r}")
-    return import_module("fenlei_train.pipeline").train
+# Messages to an electric utility, model-written and model-labelled.
+SAMPLE = Path(__file__).parent / "data" / "utility-messages.tsv"

@@ -15,6 +15,7 @@ import torch
 from fenlei import __version__, profiles, spec
 from fenlei.data import ReadOptions, read_labelled
 from fenlei.errors import InputError
+from fenlei.files import StrPath
 from fenlei.metrics import Evaluation
 from fenlei_train import architectures, inputs, team, workspace
 from fenlei_train.architectures.base import Fitted
@@ -25,8 +26,6 @@ from fenlei_train.network import LONGEST_CHECKED
 from fenlei_train.preparing import Say, label_names, make_task
 from fenlei_train.run import Rows, Run, save
 from fenlei_train.settings import Settings
-
-PathLike = str | os.PathLike[str]
 
 _KEPT_ROWS, _KEPT_CHARACTERS = 2000, 500_000  # of each side, for checking exports
 
@@ -39,10 +38,10 @@ class Trained:
 
 
 def train(
-    data: PathLike | Sequence[PathLike],
-    output: PathLike,
+    data: StrPath | Sequence[StrPath],
+    output: StrPath,
     *,
-    dev: PathLike | None = None,
+    dev: StrPath | None = None,
     read: ReadOptions = ReadOptions(),
     force: bool = False,
     resume: bool = False,
