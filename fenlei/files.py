@@ -16,11 +16,17 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
     """Refuse, before any work is done, an output that would replace an input or older work."""
     if not path.exists():
         return
-    for source in inputs:
-        if source.exists() and any(map(path.samefile, (source, *source.resolve().parents))):
+    for source in filter(Path.exists, inputs):
+        if _holds(path, source):
             raise OutputError(f"{path}: writing here would replace the input {source}.")
+        if _holds(source, path):
+            raise OutputError(f"{path}: is part of the input {source}. Write outside that folder.")
     if not force:
         raise OutputError(f"{path}: already exists. Choose another name, or add --force.")
+
+
+def _holds(outer: Path, inner: Path) -> bool:
+    return any(map(outer.samefile, (inner, *inner.resolve().parents)))
 
 
 @contextmanager

@@ -104,11 +104,13 @@ def _write(labelled: _Labelled, output: Path | None, stdout: TextIO, *, quiet: b
 
 def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
     writers.check_format(output)
-    inputs = [model, file]
+    inputs = [model] if model.is_file() else []  # a run folder is a fair place for an output
     if file == STDIN:
         # As in `predict MODEL -o a.csv < a.csv`.
         is_stdin = output.exists() and os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()))
-        inputs = [model, output] if is_stdin else [model]
+        inputs += [output] if is_stdin else []
+    else:
+        inputs.append(file)
     check_output(output, force=force, inputs=inputs)
 
 

@@ -10,6 +10,8 @@ from fenlei.cli import COMMANDS
 from fenlei.errors import OutputError
 from fenlei.files import written_whole
 
+STORED = Path(__file__).parents[1] / "stored" / "1"
+
 
 def assert_one_line(done, *words):
     assert done.returncode != 0
@@ -72,10 +74,18 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_no_draft(tmp_path):
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [(path.name, b"old")]
 
 
+def test_force_never_replaces_a_file_of_an_input_folder(run_cli, tmp_path):
+    part, content = tmp_path / "part-0.csv", "text\n停电了\n".encode()
+    part.write_bytes(content)
+    model = STORED / "fold"
+    assert_one_line(run_cli("predict", model, tmp_path, "-o", part, "--force"), "input")
+    assert part.read_bytes() == content
+
+
 def test_onnx_runtime_keeps_no_usage_reports(run_cli, tmp_path, monkeypatch):
     """With its telemetry on, it queues reports and a device's id under the home folder."""
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    model = Path(__file__).parents[1] / "stored" / "1" / "char-cnn-2"
+    model = STORED / "char-cnn-2"
     home = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(tmp_path))
     assert run_cli("predict", model, stdin="停电\n".encode(), env=home).returncode == 0
     assert not list(tmp_path.rglob(".onnxruntime"))
