@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import html
+import io
 import re
 import sqlite3
 from collections import Counter
@@ -10,6 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
+
+import chardet
 
 from fenlei.data.writers import never_formulas
 from fenlei.errors import DataError
@@ -55,7 +58,8 @@ class Article(NamedTuple):
 def read_dump(path: Path) -> Iterator[Article]:
     """A dump has no root element, bare ampersands and broken characters, so no XML parser."""
     found, rest = False, ""
-    with path.open(encoding="gb18030", errors="replace") as file:
+    with io.BufferedReader(io.FileIO(path), 1 << 16) as raw:
+        file = io.TextIOWrapper(raw, _encoding(raw.peek()), errors="replace")
         while block := file.read(1 << 16):
             *documents, rest = (rest + block).split("</doc>")
             for document in documents:
@@ -66,6 +70,13 @@ def read_dump(path: Path) -> Iterator[Article]:
                 raise DataError(f"{path}: has no </doc> in {_LONGEST_DOCUMENT:,} characters.")
     if not found:
         raise DataError(f"{path}: holds no <doc>. Name an unpacked SogouCA or SogouCS dump.")
+
+
+def _encoding(head: bytes) -> str:
+    """Sogou wrote GB18030, with broken characters. Many copies have been converted to UTF-8."""
+    known = ("gb18030", "utf-8", "utf-8-sig")
+    found = chardet.detect(head, include_encodings=known, no_match_encoding="gb18030")
+    return found["encoding"] or "gb18030"
 
 
 def _field(document: str, tag: str) -> str:

@@ -53,6 +53,13 @@ def test_articles_are_labelled_cleaned_and_thinned(dump, tmp_path, run_cli):
     assert "\n=" not in (tmp_path / "out" / "train.tsv").read_text("utf-8")
 
 
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("copies", [1, 1000])
+def test_a_dump_that_was_converted_gives_the_same_articles(dump, encoding, copies):
+    content = (document("it.sohu.com", BODY) * copies).decode("gb18030").encode(encoding)
+    assert list(corpus.read_dump(dump(content))) == [("it.sohu.com", "标题", BODY)] * copies
+
+
 def test_the_most_exact_host_wins():
     hosts = {"sohu.com": "portal", "it.sohu.com": "technology", "auto": "cars"}
     given = ["club.it.sohu.com", "auto.sohu.com", "auto.qq.com", "notsohu.com", ""]
