@@ -7,8 +7,6 @@ import os
 import sys
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
-
 from fenlei import __version__
 from fenlei.errors import FenleiError
 from fenlei.extras import install_advice
@@ -32,17 +30,30 @@ COMMANDS = {
 _SELDOM_COLLECTING = {"inspect", "eval", "predict", "call"}
 
 
-def build_app() -> App:
+def _overview() -> str:
+    """Printed without Cyclopts and Rich, whose imports would be nearly all of the time."""
+    rows = "".join(f"  {name:9}{summary}\n" for name, (_, summary) in COMMANDS.items())
+    return (
+        "Train, export and serve Chinese text classifiers.\n\n"
+        f"Usage: fenlei COMMAND [--help]\n       fenlei --version\n\n{rows}"
+    )
+
+
+def _run_command() -> None:
+    from cyclopts import App, CycloptsError, Parameter
+
     app = App(
         name="fenlei",
-        help="Train, export and serve Chinese text classifiers.",
         version=__version__,
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
     )
-    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
-        app.command(target, name=name, help=summary, sort_key=position)
-    return app
+    for name, (target, summary) in COMMANDS.items():
+        app.command(target, name=name, help=summary)
+    try:
+        app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        _fail(str(error), status=2)
 
 
 def main() -> None:
@@ -55,11 +66,12 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         try:
-            build_app()(exit_on_error=False, print_error=False)
+            if sys.argv[1:] in ([], ["--help"], ["-h"]):
+                sys.stdout.write(_overview())
+            else:
+                _run_command()
         finally:
             sys.stdout.flush()
-    except CycloptsError as error:
-        _fail(str(error), status=2)
     except FenleiError as error:
         _fail(str(error))
     except ImportError as error:
