@@ -1,5 +1,6 @@
 """Timing a line, and the table of results in Markdown."""
 
+import math
 import re
 import time
 from pathlib import Path
@@ -51,7 +52,7 @@ def _duration(seconds: float) -> str:
 
 
 def _cells(result: Result) -> tuple[str, ...]:
-    line, ratio = result.line, f"{result.ratio:.2f}x"
+    line, ratio = result.line, f"{math.floor(100 * result.ratio) / 100:.2f}x"
     return (
         f"**{ratio}**" if result.ratio < TARGET else ratio,
         line.interface,
