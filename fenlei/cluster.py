@@ -6,8 +6,8 @@ import pickle
 import socket
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,18 +20,24 @@ from fenlei.errors import ClusterError, FenleiError, InputError
 from fenlei.labelling import Labeller, Rows
 from fenlei.terminal import remark
 
-# Ray reads these as it is imported. Without the last, it finds this machine's address by opening
-# a socket towards a public DNS server; with it, it takes the address of this machine's node.
-for _name in ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
-    os.environ.setdefault(_name, "0")
+# Ray reads these as it is imported.
+for _name in (
+    "RAY_USAGE_STATS_ENABLED",
+    # Or a thread that outlives the connection would join again, or start a cluster of its own.
+    "RAY_ENABLE_AUTO_CONNECT",
+    # Or it would find this machine's address by opening a socket towards a public DNS server.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER",
+):
+    os.environ[_name] = "0"
 
 import ray  # noqa: E402
 import ray.data  # noqa: E402
 from ray.exceptions import AuthenticationError, RayError  # noqa: E402
 
+_Labelled = tuple[Chunk, list[str], Columns]
+
 _WAVE_CHARACTERS = 50_000_000
 _CELL_CHARACTERS = 50  # what a cell costs to hold, beyond its text
-_RETRIES = 5  # Ray Data would try for ever a chunk that kills each worker it meets
 
 
 @dataclass(frozen=True)
@@ -46,40 +52,39 @@ class _Job:
     explain: bool
 
 
-class Cluster:
-    def __init__(self, labeller: Labeller, model: Path) -> None:
-        file = modelfile.read(model)
-        self._labeller = labeller
-        backend, content = labeller.model.backend.name, ray.put(file.content)
-        self._job = _Job(__version__, content, file.path, backend, labeller.top_k, labeller.explain)
-
-    def stream(self, rows: Rows) -> Iterator[tuple[Chunk, list[str], Columns]]:
-        """As `Labeller.stream`."""
-        for wave in _waves(rows):
-            # As bytes, because Arrow would refuse a lone surrogate and retype the results.
-            items = [{"texts": pickle.dumps(texts)} for _, texts in wave]
-            dataset = ray.data.from_items(items, override_num_blocks=len(items))
-            replies = dataset.map(_label, fn_args=[self._job], max_retries=_RETRIES)  # type: ignore[arg-type]
-            for (chunk, texts), reply in zip(wave, replies.iter_rows(), strict=True):
-                outcome = pickle.loads(reply["outcome"])
-                if isinstance(outcome, FenleiError):
-                    raise outcome
-                results, counts = outcome
-                self._labeller.counts.update(counts)
-                yield chunk, texts, results
-
-
 @contextmanager
-def joined(address: str, labeller: Labeller, model: Path) -> Iterator[Cluster]:
-    """Join a running cluster. This never starts one.
+def stream_on(
+    address: str, labeller: Labeller, model: Path, rows: Rows
+) -> Iterator[Iterator[_Labelled]]:
+    """`labeller.stream(rows)`, scored by a running cluster. This never starts one.
 
     Meanwhile `sys.stdout` is standard error, because Ray prints its warnings there.
     """
-    if labeller.model.backend.name in backends.ON_GPU:
+    backend = labeller.model.backend.name
+    if backend in backends.ON_GPU:
         raise InputError("--ray scores on CPUs. Choose --backend native or onnx.")
     _check_listening(address)
+    file = modelfile.read(model)
     with redirect_stdout(sys.stderr), _connected(address):
-        yield Cluster(labeller, model)
+        content = ray.put(file.content)
+        job = _Job(__version__, content, file.path, backend, labeller.top_k, labeller.explain)
+        with closing(_stream(job, rows, labeller.counts)) as labelled:
+            yield labelled
+
+
+def _stream(job: _Job, rows: Rows, counts: Counter[str]) -> Generator[_Labelled, None, None]:
+    for wave in _waves(rows):
+        # As bytes, because Arrow would refuse a lone surrogate and retype the results.
+        items = [{"texts": pickle.dumps(texts)} for _, texts in wave]
+        dataset = ray.data.from_items(items, override_num_blocks=len(items))
+        replies = dataset.map(_label, fn_args=[job])  # type: ignore[arg-type]
+        for (chunk, texts), reply in zip(wave, replies.iter_rows(), strict=True):
+            outcome = pickle.loads(reply["outcome"])
+            if isinstance(outcome, FenleiError):
+                raise outcome
+            results, counted = outcome
+            counts.update(counted)
+            yield chunk, texts, results
 
 
 @contextmanager

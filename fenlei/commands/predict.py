@@ -76,14 +76,14 @@ def predict(
         else:
             rows = list(_within_excel(rows, output))
 
-    stdout = sys.stdout  # `joined` replaces it
+    stdout = sys.stdout  # `stream_on` replaces it
     if ray is None:
         _write(labeller.stream(rows, read_ahead=not typed), output, stdout, quiet=typed)
     else:
-        from fenlei.cluster import joined
+        from fenlei.cluster import stream_on
 
-        with joined(ray, labeller, model) as cluster:
-            _write(cluster.stream(rows), output, stdout, quiet=False)
+        with stream_on(ray, labeller, model, rows) as labelled:
+            _write(labelled, output, stdout, quiet=False)
 
     notes = [note for report in reports for note in report.notes()]
     remark(*notes, labeller.summary() + (f" Wrote {output}." if output else ""))

@@ -126,13 +126,16 @@ def test_the_output_is_the_local_one_though_a_node_dies_midway(cluster, run_cli,
     assert stdout == local.stdout
 
 
-def test_more_rows_than_are_held_at_once_keep_their_order(cluster, run_cli, sample, tmp_path):
-    data, output = tmp_path / "texts.txt", tmp_path / "labels.jsonl"
-    data.write_text("".join(f"{text[:4]}\n" for text in sample.texts) * 900, "utf-8")
+def test_data_files_too_large_to_hold_at_once_keep_their_order(cluster, run_cli, sample, tmp_path):
+    data, output = tmp_path / "parts", tmp_path / "labels.jsonl"
+    data.mkdir()
+    for length in (3, 4, 5):
+        lines = "".join(f"{text[:length]}\n" for text in sample.texts)
+        (data / f"{length}.txt").write_text(lines * 160, "utf-8")
     local = run_cli("predict", MODEL, data, "--lines", "-o", output)
     expected = output.rename(tmp_path / "expected.jsonl")
     spread = run_cli("predict", MODEL, data, "--lines", "-o", output, "--ray", cluster[0])
-    assert "Rows: 999,000." in local.stderr and spread.stderr.endswith(local.stderr)
+    assert "Rows: 532,800." in local.stderr and spread.stderr == local.stderr
     assert filecmp.cmp(output, expected, shallow=False)
 
 
@@ -142,8 +145,21 @@ def test_a_bad_file_gives_the_local_error_and_no_output(cluster, run_cli, tmp_pa
     command = ["predict", MODEL, data, "-o", tmp_path / "labels.csv"]
     local, spread = run_cli(*command), run_cli(*command, "--ray", cluster[0])
     assert "line 200001" in local.stderr
-    assert spread.returncode == 1 and spread.stderr.endswith(local.stderr)
+    assert spread.returncode == 1 and spread.stderr == local.stderr
     assert list(tmp_path.iterdir()) == [data]
+
+
+def test_a_reader_that_leaves_ends_the_job_quietly(cluster, folder):
+    command = [sys.executable, "-m", "fenlei", "predict", MODEL, folder, "--ray", cluster[0]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as caller:
+        caller.stdout.close()
+        assert (caller.stderr.read(), caller.wait()) == (b"", 141)
+
+
+def test_a_wrong_token_gives_one_line(cluster, run_cli, folder):
+    done = run_cli("predict", MODEL, folder, "--ray", cluster[0], env={"RAY_AUTH_TOKEN": "wrong"})
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Traceback" not in done.stderr and "RAY_AUTH_TOKEN" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
