@@ -73,11 +73,9 @@ def subset(data: Dataset, rows: list[int]) -> Dataset:
     return replace(data, texts=[data.texts[i] for i in rows], labels=[data.labels[i] for i in rows])
 
 
-def beside_peers(name: str) -> Figures:
+def peers_alone(name: str) -> Figures:
     source = DATA_SETS[name]
     train, test = source.read("train"), source.read("test")
-    paths = [default_model(name, seed=seed) for seed in SEEDS]
-    scores = [evaluated(path, test) for path in paths]
     if source.path("dev").exists():
         dev = source.read("dev")
     else:
@@ -85,12 +83,21 @@ def beside_peers(name: str) -> Figures:
         held = int(len(order) * examples.DEV_SHARE)
         train, dev = subset(train, order[held:]), subset(train, order[:held])
     peers = {"TF-IDF SVM": tuned_svm(train, dev, multi_label=source.multi_label)}
-    if not source.multi_label:
+    if source.multi_label:
+        peers["the same, never empty"] = tuned_svm(train, dev, multi_label=True, never_empty=True)
+    else:
         peers["fastText"] = tuned_fasttext(train, dev)
+    return {peer: 100 * micro_f1(predict(test.texts), test) for peer, predict in peers.items()}
+
+
+def beside_peers(name: str) -> Figures:
+    test = DATA_SETS[name].read("test")
+    paths = [default_model(name, seed=seed) for seed in SEEDS]
+    scores = [evaluated(path, test) for path in paths]
     return {
         "fenlei": 100 * mean(score.micro_f1 for score in scores),
         "fast preset": 100 * evaluated(default_model(name, "fast"), test).micro_f1,
-        **{peer: 100 * micro_f1(predict(test.texts), test) for peer, predict in peers.items()},
+        **kept(f"{name}-peers", partial(peers_alone, name)),
         "range of seeds": 100 * float(np.ptp([score.micro_f1 for score in scores])),
         "calibration error": mean(score.calibration_error for score in scores),
         "MB": max(path.stat().st_size for path in paths) / 1e6,

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import fasttext
@@ -57,13 +58,23 @@ def tuned_svm(
     dev: Dataset,
     *,
     multi_label: bool = False,
+    never_empty: bool = False,
     balanced: bool = False,
     score: Callable[[Answers, Dataset], float] = micro_f1,
 ) -> Predict:
-    """TF-IDF of character unigrams and bigrams, and a linear SVM for each label."""
+    """TF-IDF of character unigrams and bigrams, and a linear SVM for each label.
+
+    With `never_empty`, a multi-label text is always given its highest label.
+    """
     vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 2), sublinear_tf=True)
     features = vectoriser.fit_transform(train.texts)
     binariser = MultiLabelBinarizer().fit(train.labels)
+
+    def above(svm: OneVsRestClassifier, least: float, texts: list[str]) -> Answers:
+        margins = svm.decision_function(vectoriser.transform(texts))
+        chosen = (margins > least) | never_empty & (margins == margins.max(axis=1, keepdims=True))
+        answers: Answers = binariser.inverse_transform(chosen.astype(int))
+        return answers
 
     def candidates() -> Iterable[Predict]:
         for cost in (0.1, 0.3, 1, 3):
@@ -73,10 +84,7 @@ def tuned_svm(
                 yield lambda texts, svm=svm: svm.predict(vectoriser.transform(texts))[:, None]  # type: ignore[misc]
                 continue
             svm = OneVsRestClassifier(svm).fit(features, binariser.transform(train.labels))
-            for margin in (0, -0.2, -0.4):
-                yield lambda texts, svm=svm, margin=margin: binariser.inverse_transform(  # type: ignore[misc]
-                    (svm.decision_function(vectoriser.transform(texts)) > margin).astype(int)
-                )
+            yield from (partial(above, svm, least) for least in (0, -0.2, -0.4))
 
     return _best(candidates(), dev, score)
 

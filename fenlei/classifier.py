@@ -24,7 +24,7 @@ class Classifier:
         self.labels = list(file.info.labels)
         self.version = file.version
         self.backend = backend
-        self.decider = Decider(self.labels, file.info.thresholds, file.info.multi_label)
+        self.decider = Decider.of(file.info)
         self._unknown = symbol_of_code_point(file) == spec.UNKNOWN
         # Chosen once, so that a model which reads characters pays nothing for the others.
         self._read: Callable[[Sequence[str]], list[str]] = text.as_list

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
 def compile_for(
@@ -53,7 +53,7 @@ def _compile(
     dispatcher: Any = numba.njit(function, **options)
     with event.install_listener("numba:compile", _Announcer()):
         try:
-            dispatcher._cache = _QuickCache(function)
+            dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
             try:
                 dispatcher.compile(signature)
             except Exception:  # a damaged cache file can make unpickling raise anything

@@ -1,6 +1,7 @@
 """From scores to labels: the one place where thresholds are applied."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fenlei.arrays import Bools, Floats, Ints
 from fenlei.compiling import compile_for
 from fenlei.errors import InputError
+from fenlei.spec import ModelInfo
 from fenlei.text import Indices
 
 Answer = str | list[str] | None
@@ -42,35 +44,54 @@ def _find_top(scores: Floats, labels: Ints, values: Floats) -> None:
                 labels[row, place], values[row, place] = label, score
 
 
+def _find_chosen(scores: Floats, thresholds: Floats, best: Indices, chosen: Bools) -> None:
+    for row in range(len(scores)):
+        for label in range(len(thresholds)):
+            chosen[row, label] = scores[row, label] >= thresholds[label]
+        if best[row] != NO_LABEL:
+            chosen[row, best[row]] = True
+
+
 class Decider:
+    """The arguments are those of `spec.ModelInfo`."""
+
     def __init__(
-        self, labels: Sequence[str], thresholds: Sequence[float], multi_label: bool
+        self,
+        labels: Sequence[str],
+        thresholds: Sequence[float],
+        multi_label: bool,
+        best_threshold: float | None = None,
     ) -> None:
-        self.labels = list(labels)
-        self.multi_label = multi_label
+        self.labels, self.thresholds = list(labels), list(thresholds)
+        self.multi_label, self.best_threshold = multi_label, best_threshold
         # Above zero, so that the all-zero scores of an empty text choose nothing.
-        self._thresholds = np.maximum(np.array(thresholds, np.float32), np.float32(1e-30))
-        self._threshold_row = self._thresholds[None]  # for one text, this needs no broadcasting
-        self._names = np.array([*labels, None], dtype=object)  # NO_LABEL indexes the None
-        scores, best, top = (
-            np.empty((0, 0), np.float32),
-            np.empty(0, np.intp),
-            np.empty((0, 0), np.int32),
+        for_best = np.minimum(thresholds, np.inf if best_threshold is None else best_threshold)
+        for_others = thresholds if multi_label else [np.inf] * len(labels)
+        self._for_best, self._for_others = np.clip([for_best, for_others], 1e-30, None).astype(
+            np.float32
         )
-        self._find_best = compile_for(_find_best, scores, self._thresholds, best, allocates=False)
-        self._find_top = compile_for(_find_top, scores, top, scores, allocates=False)
+        self._names = np.array([*labels, None], dtype=object)  # NO_LABEL indexes the None
+        scores, best = np.empty((0, 0), np.float32), np.empty(0, np.intp)
+        compiled = partial(compile_for, allocates=False)
+        self._find_best = compiled(_find_best, scores, self._for_best, best)
+        self._find_chosen = compiled(_find_chosen, scores, self._for_others, best, scores > 0)
+        self._find_top = compiled(_find_top, scores, scores.view(np.int32), scores)
+
+    @classmethod
+    def of(cls, info: ModelInfo) -> "Decider":
+        return cls(info.labels, info.thresholds, info.multi_label, info.best_threshold)
 
     def best(self, scores: Floats) -> Indices:
         """Each row's highest label, or NO_LABEL if that one is under its threshold."""
         best = np.empty(len(scores), np.intp)
-        self._find_best(np.ascontiguousarray(scores, np.float32), self._thresholds, best)
+        self._find_best(np.ascontiguousarray(scores, np.float32), self._for_best, best)
         return best
 
     def chosen(self, scores: Floats) -> Bools:
         """Which labels each row is given, as (rows, labels)."""
-        if self.multi_label:
-            return scores >= self._threshold_row
-        return np.equal.outer(self.best(scores), np.arange(len(self.labels)))
+        scores, chosen = np.ascontiguousarray(scores, np.float32), np.empty(scores.shape, np.bool_)
+        self._find_chosen(scores, self._for_others, self.best(scores), chosen)
+        return chosen
 
     def answers(self, scores: Floats) -> list[Answer]:
         if not self.multi_label:

@@ -97,6 +97,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     labels: Annotated[list[str], Meta(min_length=2, max_length=MAX_LABELS)]
     # A label is given only if its score reaches its threshold.
     thresholds: list[Annotated[float, Meta(ge=0)]]
+    # If set, a text's highest label is also given once it reaches this.
+    best_threshold: Annotated[float, Meta(ge=0)] | None = None
     multi_label: bool = False
     # Symbols past this many are not read. None: texts are read whole.
     max_length: Annotated[int, Meta(ge=1)] | None = None

@@ -100,5 +100,5 @@ def _right(info: spec.ModelInfo, scores: Floats, rows: Rows) -> Bools:
     truth = np.zeros(scores.shape, np.bool_)
     for row, labels in enumerate(rows.labels):
         truth[row, labels] = True
-    chosen = Decider(info.labels, info.thresholds, info.multi_label).chosen(scores)
+    chosen = Decider.of(info).chosen(scores)
     return np.asarray((chosen == truth).all(axis=1))

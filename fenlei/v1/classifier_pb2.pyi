@@ -317,7 +317,9 @@ class Model(google.protobuf.message.Message):
 
     @property
     def thresholds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """For each label, the score that it must reach to be given."""
+        """For each label, the score at which it is given. A multi-label model may give a text's
+        highest label at a lower score.
+        """
 
     def __init__(
         self,

@@ -69,6 +69,12 @@ def test_thresholds_make_the_model_unsure():
     assert Decider(["a", "b"], [0.5, 0.4], True).answers(scores) == [["a"], ["a", "b"], ["b"], []]
 
 
+def test_the_highest_of_several_labels_may_have_a_lower_threshold():
+    scores = np.array([[0.3, 0.2], [0.05, 0.02], [0.6, 0.7], [0, 0]], np.float32)
+    decider = Decider(["a", "b"], [0.5, 0.8], True, best_threshold=0.1)
+    assert decider.answers(scores) == [["a"], [], ["a", "b"], []]
+
+
 @pytest.mark.parametrize(("labels", "k"), [(2, 1), (10, 3), (10, 99), (300, 128), (300, 129)])
 def test_ranking_equals_a_stable_sort(labels, k):
     scores = np.random.default_rng(0).integers(9, size=(50, labels)).astype(np.float32)  # with ties

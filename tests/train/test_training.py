@@ -159,6 +159,13 @@ def test_a_rare_class_is_kept_and_its_weight_raises_it(sample, write_tsv, tmp_pa
         fenlei_train.train(data, tmp_path / "typo", class_weights={"断电": 5})
 
 
+def test_the_best_label_gets_a_lower_threshold_only_where_that_helps():
+    scores, limits = np.array([[0.9, 0.1], [0.25, 0.1], [0.12, 0.01]]), np.array([0.5, 0.5])
+    for first_column, expected in (([1, 1, 1], 0.1), ([1, 1, 0], 0.2), ([1, 0, 0], None)):
+        truth = np.array([first_column, [0, 0, 0]], bool).T
+        assert thresholds.for_best_label(scores, truth, limits) == expected
+
+
 def test_min_precision_stores_thresholds_and_doubts_few_rows(sample_file, tmp_path):
     trained = fenlei_train.train(sample_file, tmp_path, epochs=2, min_precision=0.97)
     assert trained.dev.precision >= 0.97

@@ -59,7 +59,7 @@ def audit(data: Dataset, *, multi_label: bool = False, quiet: bool = True) -> Au
             held, rest = np.flatnonzero(fold_of_row == fold), np.flatnonzero(fold_of_row != fold)
             head = linear.Problem(known, examples.take(rest)).solve(_COST)
             margins[held] = head.logits(linear.features(known, examples.take(held)))
-    logits = calibration.blend([margins], [linear.USUAL_FACTOR], examples, multi_label).logits
+    logits = calibration.blend([margins], [3.0], examples, multi_label).logits
     scores, truth = probabilities(logits, multi_label).numpy(), examples.dense_targets() > 0
     if multi_label:
         doubts, suggested = np.abs(scores - truth).max(axis=1), scores > 0.5

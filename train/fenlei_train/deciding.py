@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 
-from fenlei.arrays import Floats
 from fenlei.decisions import Decider
 from fenlei.metrics import Outcome
 from fenlei_train import thresholds
@@ -15,13 +14,15 @@ from fenlei_train.network import probabilities
 from fenlei_train.preparing import Say
 
 
-def decide(fitted: Fitted, task: Task, labels: list[str], say: Say) -> tuple[Floats, Outcome]:
+def decide(fitted: Fitted, task: Task, labels: list[str], say: Say) -> Outcome:
     """Apply class weights to the network, and choose its thresholds."""
     settings, truth = task.settings, task.dev.dense_targets() > 0
     names = [[labels[index] for index in np.flatnonzero(row)] for row in truth]
-    limits = np.zeros(len(labels), np.float32)
+    limits, best_limit = np.zeros(len(labels), np.float32), None
     if settings.multi_label:
-        limits = thresholds.for_best_f1(fitted.dev_logits.sigmoid().numpy(), truth)
+        unweighted = fitted.dev_logits.sigmoid().numpy()
+        limits = thresholds.for_best_f1(unweighted, truth)
+        best_limit = thresholds.for_best_label(unweighted, truth, limits)
 
     # Multiplying a label's odds by w is the best answer when missing it costs w times as much.
     shift = torch.tensor([math.log(settings.class_weights.get(label, 1)) for label in labels])
@@ -29,7 +30,8 @@ def decide(fitted: Fitted, task: Task, labels: list[str], say: Say) -> tuple[Flo
     scores = probabilities(fitted.dev_logits + shift, settings.multi_label).numpy()
 
     def outcome() -> Outcome:
-        return Outcome(Decider(labels, limits.tolist(), settings.multi_label), scores, names)
+        decider = Decider(labels, limits.tolist(), settings.multi_label, best_limit)
+        return Outcome(decider, scores, names)
 
     if settings.min_precision:
         chosen = outcome().chosen
@@ -37,6 +39,7 @@ def decide(fitted: Fitted, task: Task, labels: list[str], say: Say) -> tuple[Flo
             scores[chosen], truth[chosen], settings.min_precision
         )
         limits = np.maximum(limits, np.float32(floor))
+        best_limit = best_limit and max(best_limit, floor)
         if doubt:
             say(doubt)
-    return limits, outcome()
+    return outcome()

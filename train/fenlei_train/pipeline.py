@@ -99,12 +99,12 @@ def train(
             return architecture.fit(lesson)
 
     fitted = fit(lesson)
-    limits, outcome = decide(fitted, task, labels, say)
+    outcome = decide(fitted, task, labels, say)
     evaluation = outcome.evaluate()
     if settings.max_size:
         unlimited = replace(settings, max_size=None)
         full = replace(lesson, settings=unlimited, checkpoints=checkpoints / "full", history=[])
-        before = decide(fit(full), task, labels, lambda _: None)[1].evaluate()
+        before = decide(fit(full), task, labels, lambda _: None).evaluate()
         say(
             f"--max-size took dev accuracy from {before.accuracy:.1%} to {evaluation.accuracy:.1%}"
             f" and macro-F1 from {before.macro_f1:.1%} to {evaluation.macro_f1:.1%}."
@@ -113,7 +113,8 @@ def train(
     info = spec.ModelInfo(
         architecture=settings.arch,
         labels=labels,
-        thresholds=limits.tolist(),
+        thresholds=outcome.decider.thresholds,
+        best_threshold=outcome.decider.best_threshold,
         multi_label=settings.multi_label,
         max_length=fitted.network.shape.max_length,
         transcription=transcription,

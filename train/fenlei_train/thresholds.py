@@ -6,6 +6,7 @@ from fenlei.arrays import Bools, Floats
 from fenlei.errors import DataError
 
 _OWN_THRESHOLD_ROWS = 50  # a label's own best threshold counts for half at this many dev rows
+_BEST_LABEL_THRESHOLDS = (0.3, 0.2, 0.1, 0.05)  # no lower: a text on another topic gets no label
 
 
 def for_best_f1(scores: Floats, truth: Bools) -> Floats:
@@ -17,13 +18,25 @@ def for_best_f1(scores: Floats, truth: Bools) -> Floats:
     return np.asarray(trust * own + (1 - trust) * common, np.float32)
 
 
+def for_best_label(scores: Floats, truth: Bools, thresholds: Floats) -> float | None:
+    """For multi-label data: a lower threshold for each row's highest label, if that raises F1.
+
+    Where few rows have no label, the highest is often right though its score is low.
+    """
+    chosen, best = scores >= thresholds, scores == scores.max(axis=1, keepdims=True)
+    return max(
+        [None, *_BEST_LABEL_THRESHOLDS],
+        key=lambda least: _f1(chosen | best & (scores >= (least or np.inf)), truth),
+    )
+
+
+def _f1(chosen: Bools, truth: Bools) -> float:
+    return float(2 * (chosen & truth).sum() / max(chosen.sum() + truth.sum(), 1))
+
+
 def _best_f1(scores: Floats, truth: Bools) -> float:
     candidates = np.array(sorted(np.arange(0.1, 0.91, 0.02), key=lambda value: abs(value - 0.5)))
-    f1 = [
-        (chosen & truth).sum() / max(chosen.sum() + truth.sum(), 1)
-        for chosen in (scores >= candidate for candidate in candidates)
-    ]
-    return float(candidates[np.argmax(f1)])
+    return float(max(candidates, key=lambda least: _f1(scores >= least, truth)))
 
 
 def for_precision(scores: Floats, right: Bools, precision: float) -> tuple[float, str | None]:

@@ -1,6 +1,7 @@
-"""The default architecture. Its two heads learn apart, and are then blended into one network."""
+"""The default architecture. Its parts learn apart, and are then blended into one network."""
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from fenlei_train import calibration, loop
@@ -11,36 +12,39 @@ from fenlei_train.architectures.fold.network import Fold, FoldShape
 from fenlei_train.loop import Task
 from fenlei_train.network import LONGEST_CHECKED, run
 
-_USUAL_FACTORS = (2.0, 0.5)  # of the SVM's margins and of the convolution's logits
+_USUAL_FACTORS = (2.0, 0.5, 0.5)  # of the logits of the SVM, naive Bayes and the convolution
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3
 
 
 def fit(task: Task) -> Fitted:
     sizes = plan.make(task)
-    everything = task.train + task.dev if task.dev_is_spare else task.train
     known = vocabulary.choose(task.train, sizes)
     learner = Learner(known, sizes) if sizes.maps else None
     other_logits = []
     if learner:
         loop.fit(learner, task, sizes.recipe)
         other_logits = [run(learner, task.dev.encoded.cut(LONGEST_CHECKED))]
-    cost, head, blend = _tune_linear(task, known, other_logits)
+    problem, dev = linear.Problem(known, task.train), linear.features(known, task.dev)
+    cost, svm, blend = _tune_svm(
+        task, problem, dev, [problem.naive_bayes().logits(dev), *other_logits]
+    )
     if task.dev_is_spare:
-        head = linear.Problem(known, everything).solve(cost)
+        problem = linear.Problem(known, task.train + task.dev)
+        svm = problem.solve(cost)
+    head = linear.weighted_sum([svm, problem.naive_bayes()], blend.factors[:2])
     return Fitted(_assemble(known, sizes, learner, head, blend), blend.logits)
 
 
-def _tune_linear(
-    task: Task, known: vocabulary.Vocabulary, other_logits: list[Tensor]
+def _tune_svm(
+    task: Task, problem: linear.Problem, dev: sparse.csr_array, other_logits: list[Tensor]
 ) -> tuple[float, linear.Linear, calibration.Blend]:
     """Step the SVM's cost downhill on the blend's dev loss. Noisy labels want a low one."""
-    problem, dev = linear.Problem(known, task.train), linear.features(known, task.dev)
 
     def attempt(cost: float) -> tuple[float, linear.Linear, calibration.Blend]:
-        head = problem.solve(cost)
-        logits = [head.logits(dev), *other_logits]
-        usual = _USUAL_FACTORS if other_logits else [linear.USUAL_FACTOR]
-        return cost, head, calibration.blend(logits, usual, task.dev, task.multi_label)
+        svm = problem.solve(cost)
+        logits = [svm.logits(dev), *other_logits]
+        usual = _USUAL_FACTORS[: len(logits)]
+        return cost, svm, calibration.blend(logits, usual, task.dev, task.multi_label)
 
     best = attempt(_FIRST_COST)
     for step in (1 / _COST_STEP, _COST_STEP):
@@ -81,11 +85,11 @@ def _assemble(
         "trie": torch.from_numpy(known.trie.nodes),
         "slots": torch.from_numpy(known.trie.slots),
         "ngrams.weight": rows @ basis,
-        "head_weight": blend.factors[0] * basis.T,
-        "head_bias": blend.factors[0] * torch.from_numpy(head.bias) + blend.shift,
+        "head_weight": basis.T,
+        "head_bias": torch.from_numpy(head.bias) + blend.shift,
     }
     if learner:
-        learner.rescale(blend.factors[1], weights["head_bias"])
+        learner.rescale(blend.factors[2], weights["head_bias"])
         weights |= {
             "convolution.characters.weight": learner.tables[0].frozen(),
             "convolution.words.weight": learner.tables[1].frozen(),

@@ -1,7 +1,7 @@
-"""The n-gram head: a linear SVM for each label, on weighted counts of trie nodes.
+"""The n-gram head: a linear SVM and naive Bayes, both on weighted counts of trie nodes.
 
-A node's weight is its own number plus a linear function of its lexicon vector. Through that
-shared function, a word that no training row holds still gets a weight.
+In the SVM, a node's weight is its own number plus a linear function of its lexicon vector. Through
+that shared function, a word that no training row holds still gets a weight.
 """
 
 from dataclasses import dataclass
@@ -13,16 +13,15 @@ from scipy import sparse
 from fenlei import spec
 from fenlei.arrays import Floats
 from fenlei_train import calibration, lexicon
-from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence
+from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence, presence
 from fenlei_train.examples import Examples
-
-USUAL_FACTOR = 3.0  # from margins to logits, where the SVM decides alone
 
 _VECTOR_WEIGHT = 0.3  # the size of a text's summed vectors, where that of its counts is 1
 _CHARACTER_VECTOR_WEIGHT = 0.3  # a character's vector says less of its use than a word's
 _LABEL_BLOCK = 128  # labels solved together, which bounds the solver's memory
 _SAMPLE_ROWS = 10_000
 _STEPS = 30
+_IMAGINED_ROWS = 0.5  # that smooth each node's share of labels
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,14 @@ class Linear:
 
     def logits(self, features: sparse.csr_array) -> torch.Tensor:
         return torch.from_numpy(features @ self.weights + self.bias)
+
+
+def weighted_sum(heads: list[Linear], factors: list[float]) -> Linear:
+    total = Linear(np.zeros_like(heads[0].weights), np.zeros_like(heads[0].bias))
+    for head, factor in zip(heads, factors, strict=True):
+        total.weights[...] += factor * head.weights
+        total.bias[...] += factor * head.bias
+    return total
 
 
 def features(vocabulary: Vocabulary, examples: Examples) -> sparse.csr_array:
@@ -58,6 +65,7 @@ class Problem:
         self._counts = counts[:, self._seen]
         self._targets = examples.targets.tocsc()
         self._row_weights = examples.row_weights()[:, None]
+        self._sample = self._counts[:: -(-len(examples) // _SAMPLE_ROWS)]
 
         known, entries = lexicon.load(), vocabulary.entry_of_node
         strength = np.where(entries < len(known.characters), _CHARACTER_VECTOR_WEIGHT, 1)
@@ -66,7 +74,7 @@ class Problem:
             np.where(entries < 0, 0, strength).astype(np.float32),
         )
         self._vectors = known.vectors[entries[self._seen]] * self._strength[self._seen, None]
-        sums = self._counts[:: -(-len(examples) // _SAMPLE_ROWS)] @ self._vectors
+        sums = self._sample @ self._vectors
         self._centre = sums.mean(axis=0)
         # Along its principal axes, and with each unknown scaled by the loss's curvature in it,
         # the problem takes a fifth of the steps.
@@ -86,6 +94,26 @@ class Problem:
         weights[self._seen] += own
         weights *= self._scales[:, None]
         return Linear(weights, bias)
+
+    def naive_bayes(self) -> Linear:
+        """Its logits have a mean of 0 and a spread of 1 on the training rows.
+
+        It errs on other rows than the SVM does, and trusts a rare, telling n-gram more.
+        """
+        weighted = self._targets.multiply(self._row_weights)
+        odds = (presence(self._counts).T @ weighted).toarray()  # (seen nodes, labels)
+        prior = odds.sum(axis=0) + 1
+        odds /= prior / prior.sum()
+        odds += _IMAGINED_ROWS
+        np.log(odds, out=odds)
+        odds -= odds.mean(axis=1, keepdims=True)
+        logits = self._sample @ odds
+        centre = logits.mean(axis=0)
+        spread = max(float(np.std(logits - centre)), 1e-6)
+        weights = np.zeros((len(self._scales), len(prior)), np.float32)
+        weights[self._seen] = odds
+        weights *= self._scales[:, None] / spread
+        return Linear(weights, -centre / spread)
 
     def _unpack(self, unknowns: Floats) -> tuple[Floats, Floats, Floats]:
         shared = self._axes @ unknowns[len(self._seen) : -1]

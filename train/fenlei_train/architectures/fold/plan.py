@@ -11,7 +11,8 @@ from fenlei_train.loop import Recipe, Task
 DEFAULT_SIZE = 11_800_000
 MAX_RANK = 128  # with more labels than this, n-gram rows are stored at this rank
 
-_CROP = 128
+_CROP = 512
+_USUAL_LENGTH = 200  # longer texts teach more in an epoch, so they get fewer
 _LEARNING_RATE = 3e-3
 _DECAY_AN_EPOCH = 0.2  # so a small file, which is easier to learn by heart, forgets more a step
 _GRAPH_BYTES = 24_000  # operations and metadata, but for what each label adds
@@ -63,7 +64,8 @@ def make(task: Task) -> Plan:
     if task.settings.preset == "fast":
         width = maps = word_share = 0
     batch_size = int(np.clip(rows // 64, 16, 128))
-    epochs = round(np.clip(16 * (10_000 / rows) ** 0.3, 3, 30))
+    length = max(task.train.encoded.cut(_CROP).lengths.mean() / _USUAL_LENGTH, 1)
+    epochs = round(np.clip(16 * (10_000 / rows) ** 0.3 / length, 3, 30))
     recipe = Recipe(
         epochs=task.settings.epochs or epochs,
         batch_size=batch_size,

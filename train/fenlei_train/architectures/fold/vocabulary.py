@@ -78,12 +78,16 @@ def choose(examples: Examples, plan: Plan) -> Vocabulary:
     return Vocabulary(alphabet, built, trie.positions(built.keys, entry_keys), entry_of_word)
 
 
+def presence(counts: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array(
+        (np.ones_like(counts.data), counts.indices, counts.indptr), counts.shape
+    )
+
+
 def occurrence(counts: sparse.csr_array, examples: Examples) -> tuple[Floats, Floats]:
     """For each node: the rows that hold it, and how far their labels stray from the overall
     mix (a Kullback-Leibler divergence, smoothed by two imagined rows)."""
-    present = sparse.csr_array(
-        (np.ones_like(counts.data), counts.indices, counts.indptr), counts.shape
-    )
+    present = presence(counts)
     weighted = examples.targets.multiply(examples.row_weights()[:, None]).tocsr()
     joint = sparse.coo_array(present.T @ weighted)  # (nodes, labels)
     prior = np.asarray(weighted.sum(axis=0)) / weighted.sum()
