@@ -35,21 +35,18 @@ class _QuickCache(FunctionCache):
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
-def compile_for(
-    function: Callable[..., Any], *arguments: object, allocates: bool = True
-) -> Callable[..., Any]:
+def compile_for(function: Callable[..., Any], *arguments: object) -> Callable[..., Any]:
     """`function` as machine code that runs without the GIL, for arguments of just these types.
 
-    One that makes no arrays is cheaper to call, as it needs no reference counts.
+    It must leave making arrays to a function that it calls: counting references to its arguments
+    would cost a fifth of a short call.
     """
-    return _compile(function, tuple(map(numba.typeof, arguments)), allocates)
+    return _compile(function, tuple(map(numba.typeof, arguments)))
 
 
 @cache
-def _compile(
-    function: Callable[..., Any], signature: tuple[Any, ...], allocates: bool
-) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
     dispatcher: Any = numba.njit(function, **options)
     with event.install_listener("numba:compile", _Announcer()):
         try:

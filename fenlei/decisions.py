@@ -1,7 +1,6 @@
 """From scores to labels: the one place where thresholds are applied."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,10 +71,9 @@ class Decider:
         )
         self._names = np.array([*labels, None], dtype=object)  # NO_LABEL indexes the None
         scores, best = np.empty((0, 0), np.float32), np.empty(0, np.intp)
-        compiled = partial(compile_for, allocates=False)
-        self._find_best = compiled(_find_best, scores, self._for_best, best)
-        self._find_chosen = compiled(_find_chosen, scores, self._for_others, best, scores > 0)
-        self._find_top = compiled(_find_top, scores, scores.view(np.int32), scores)
+        self._find_best = compile_for(_find_best, scores, self._for_best, best)
+        self._find_chosen = compile_for(_find_chosen, scores, self._for_others, best, scores > 0)
+        self._find_top = compile_for(_find_top, scores, scores.view(np.int32), scores)
 
     @classmethod
     def of(cls, info: ModelInfo) -> "Decider":

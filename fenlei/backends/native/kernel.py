@@ -4,6 +4,7 @@ It trusts its tables: `folding.fold_tables` checks every size and index first.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -35,13 +36,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Unsigned = NDArray[np.uint32]  # as indices these spare Numba's test for a negative one
 
 
-def _step(function: Function) -> Function:
-    """A part of the kernel. It allocates nothing, so it needs no reference counting."""
-    options: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "_nrt": False}
+def _step(function: Function, *, allocates: bool = False) -> Function:
+    """A part of the kernel, which Python cannot call. Only arrays that it makes are counted."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"error_model": "numpy", "fastmath": True, "_nrt": allocates}
     return cast(Function, numba.njit(function, **options))
 
 
-_length_factor = numba.njit(length_factor, fastmath=True)
+_length_factor = _step(length_factor)
 
 
 class Tables(NamedTuple):
@@ -255,11 +257,8 @@ def _score_tile(
             scores[text, label] = logits[text, label] * inked
 
 
-def score_texts(joined: bytes, tables: Tables, multi_label: bool, scores: Floats) -> bool:
-    """Fill `scores`, as (texts, labels), for UTF-32 texts with a NUL between each two.
-
-    Returns false, and scores that mean nothing, if there are more NULs than that.
-    """
+@partial(_step, allocates=True)
+def _score_chunks(joined: bytes, tables: Tables, multi_label: bool, scores: Floats) -> bool:
     code_points = np.frombuffer(joined, np.uint32)
     # Room for one text as long as them all, of which only a chunk is usually touched.
     scratch = np.empty((5, len(code_points) + len(scores) + AHEAD), np.uint32)
@@ -280,9 +279,20 @@ def score_texts(joined: bytes, tables: Tables, multi_label: bool, scores: Floats
         for at in range(end, end + AHEAD):
             symbols[at] = scratch[NODES, at] = scratch[WORDS, at] = PAD
         _find_nodes(tables, scratch, end)
+        for at in range(AHEAD):  # nothing before these fetches their rows
+            prefetch(tables.ngrams, scratch[NODES, at] * tables.ngrams.shape[1])
+            _fetch_maps(tables, symbols, scratch[WORDS], at, 0)
         for text in range(first, row, TILE):
             tile = scores[text : min(text + TILE, row)]
             _score_tile(
                 tables, scratch, bounds[text - first :], multi_label, features, logits, tile
             )
     return read >= len(code_points) + min(len(scores), 1)
+
+
+def score_texts(joined: bytes, tables: Tables, multi_label: bool, scores: Floats) -> bool:
+    """Fill `scores`, as (texts, labels), for UTF-32 texts with a NUL between each two.
+
+    Returns false, and scores that mean nothing, if there are more NULs than that.
+    """
+    return _score_chunks(joined, tables, multi_label, scores)
