@@ -63,12 +63,12 @@ def in_full(rows: dict[str, list[Trial]], *data_sets: str) -> dict[str, list[Tri
     }
 
 
-def falcon_inputs(alphabet: str) -> dict[str, list[Trial]]:
+def falcon_inputs(alphabet: str, *lengths: int) -> dict[str, list[Trial]]:
     read = {} if alphabet == "hanzi" else {"alphabet": alphabet}
     return {
         f"{alphabet}, one-hot PCA": [
             Trial("falcon", {**read, "vectors": "one-hot-pca", "dimensions": dimensions})
-            for dimensions in (50, 256, 1024, 2048)
+            for dimensions in lengths
         ],
         f"{alphabet}, word2vec": [Trial("falcon", {**read, "vectors": "word2vec"})],
         f"{alphabet}, learned": [Trial("falcon", read)],
@@ -83,7 +83,7 @@ SCRIPTS = {
     "pinyin, augmented": char_cnn(alphabet="pinyin-a", augment=True),
 }
 FALCON_AND_RIVALS = each("falcon", "resnet", "densenet", "text-cnn", "rcnn")
-SIZES = (500, 1000, 2000, 5000, None)  # of the 10,000 rows
+SIZES = (500, 2000, None)  # of the 10,000 rows
 
 EXPERIMENTS = {
     "depth": Experiment("Huang: depth and width, on hanzi", TABLE_4_1),
@@ -95,7 +95,9 @@ EXPERIMENTS = {
         },
     ),
     "rivals": Experiment(
-        "Huang: earlier models", each("char-cnn", "convnet", "convnet-large", "convrec", *BASELINES)
+        "Huang: earlier models",
+        each("char-cnn", "convnet", "convrec", *BASELINES)
+        | {"convnet-large, cut short": [Trial("convnet-large", {"epochs": 2})]},
     ),
     "alphabet": Experiment(
         "Huang: the size of the pinyin alphabet",
@@ -119,7 +121,8 @@ EXPERIMENTS = {
         "typos, % of characters",
     ),
     "inputs": Experiment(
-        "Falcon: one-hot PCA against word2vec", falcon_inputs("hanzi") | falcon_inputs("words")
+        "Falcon: one-hot PCA against word2vec",
+        falcon_inputs("hanzi", 50, 256, 1024) | falcon_inputs("words", 1024),
     ),
     "branches": Experiment(
         "Falcon: each branch, and both", each("resnet", "densenet", "falcon"), by_class, "F1, %"
@@ -150,7 +153,7 @@ EXPERIMENTS = {
     ),
     "full-script": Experiment(
         "Huang: hanzi against pinyin, on all rows",
-        in_full(SCRIPTS, "thucnews", "sogou"),
+        in_full({name: SCRIPTS[name] for name in ("hanzi", "pinyin-a")}, "thucnews", "sogou"),
         by_data_set,
         "test accuracy, %",
     ),

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from fenlei_train import inputs, vectors
 from fenlei_train.alphabet import Alphabet
 from fenlei_train.architectures.base import Architecture, Fitted, fit_and_calibrate
+from fenlei_train.architectures.layers import Dropout
 from fenlei_train.loop import Recipe, Task
 from fenlei_train.network import Network, Shape
 
 MIN_STEPS, MAX_EPOCHS = 640, 100
+MIN_PINYIN_STEPS = 960  # the network must find the syllables first
 SMALL_FILE, SMALL_BATCH = 5000, 32  # rows
 ANNEALED = Recipe(
     epochs=6, learning_rate=3e-3, weight_decay=0.05, anneal=True, smoothing=0.1, bfloat16=True
@@ -25,10 +27,12 @@ class EmbeddedShape(Shape, frozen=True, kw_only=True):
 
 
 class Embedded(Network):
-    def __init__(self, shape: EmbeddedShape, features: int) -> None:
+    def __init__(self, shape: EmbeddedShape, features: int, blanks: float = 0) -> None:
+        """Training hides a share of the symbols, `blanks`, so that no one of them is relied on."""
         super().__init__(shape, features)
         self.embedding = nn.Embedding(shape.alphabet.symbols, shape.embedding)
         nn.init.normal_(self.embedding.weight, std=0.1)
+        self.blanking = Dropout(blanks)
 
     def embed(self, symbols: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors and their mask, in the layout that `layers` takes."""
@@ -36,7 +40,7 @@ class Embedded(Network):
         if torch.is_autocast_enabled(device := hidden.device.type):
             hidden = hidden.to(torch.get_autocast_dtype(device))  # or each mask would undo it
         mask = mask[:, None, :].to(hidden.dtype)
-        return hidden * mask, mask
+        return hidden * self.blanking(mask), mask
 
 
 def preset(network: type[Embedded], recipe: Recipe, **sizes: Any) -> Architecture:
@@ -51,9 +55,9 @@ def preset(network: type[Embedded], recipe: Recipe, **sizes: Any) -> Architectur
 def _suited(recipe: Recipe, task: Task) -> Recipe:
     """A small file gets smaller batches and more epochs, or it would be only a few steps."""
     batch_size = recipe.batch_size if len(task.train) >= SMALL_FILE else SMALL_BATCH
-    epochs = max(recipe.epochs, MIN_STEPS // math.ceil(len(task.train) / batch_size))
-    # Pinyin takes longer to learn: the network must find the syllables first.
-    epochs = min(epochs * (3 if task.settings.pinyin else 1), MAX_EPOCHS)
+    steps = MIN_PINYIN_STEPS if task.settings.pinyin else MIN_STEPS
+    epochs = recipe.epochs // (2 if task.settings.augment else 1)  # which has each row twice
+    epochs = min(max(epochs, steps // math.ceil(len(task.train) / batch_size)), MAX_EPOCHS)
     patience = recipe.patience * epochs // recipe.epochs
     return replace(recipe, batch_size=batch_size, epochs=epochs, patience=patience)
 

@@ -129,7 +129,7 @@ class Falcon(Embedded):
     shape_type = FalconShape
 
     def __init__(self, shape: FalconShape) -> None:
-        super().__init__(shape, shape.maps)
+        super().__init__(shape, shape.maps, blanks=0.125)
         self.stem = Convolution(shape.embedding, shape.maps, 3)
         self.stages = nn.ModuleList(Stage(shape) for _ in range(shape.stages))
         self.transitions = nn.ModuleList(Unit(shape.maps, shape.maps) for _ in self.stages[1:])
