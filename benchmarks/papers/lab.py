@@ -93,7 +93,7 @@ class Lab:
         def epoch() -> float:
             return stepper.epoch(lambda: ((batch, 1e-4) for batch in feed.batches(*groups)))
 
-        return median_seconds({"epoch": epoch}, rounds=1 if self.quick else 3)["epoch"]
+        return median_seconds({"epoch": epoch}, rounds=1)["epoch"]
 
     def predictor(self, trial: Trial) -> Predict:
         self.result(trial)
