@@ -49,7 +49,8 @@ class Labeller:
                 chunk, texts, scores = waiting.popleft()
                 yield chunk, texts, self._results(texts, scores.result())
 
-        with ThreadPoolExecutor(1) as pool:  # backends have threads of their own
+        # A heavy backend has threads of its own.
+        with ThreadPoolExecutor(2 if self.model.backend.inline else 1) as pool:
             for chunk, texts in rows:
                 waiting.append((chunk, texts, pool.submit(self.model.predict_proba, texts)))
                 yield from finished(_CHUNKS_AHEAD if read_ahead else 0)

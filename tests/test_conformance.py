@@ -152,3 +152,9 @@ def test_a_call_shared_between_threads_scores_the_same(fold_model, sample, odd):
     texts = [odd, *sample.texts * 20, odd]
     one, several = (fenlei.load(fold_model, threads=count) for count in (1, 5))
     np.testing.assert_array_equal(several.predict_proba(texts), one.predict_proba(texts))
+
+
+def test_a_shared_call_names_the_row_that_is_no_text(fold_model, sample):
+    texts = [*sample.texts * 20, None]
+    with pytest.raises(fenlei.FenleiError, match=f"Text {len(texts) - 1} is a NoneType"):
+        fenlei.load(fold_model, threads=2).predict(texts)

@@ -1,7 +1,8 @@
 """The `native` backend: the fold architecture as one compiled kernel on the CPU."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from operator import length_hint
+from threading import current_thread, main_thread
 
 import numba
 import numpy as np
@@ -13,12 +14,14 @@ from fenlei.backends import Options
 from fenlei.backends.native import kernel
 from fenlei.backends.native.folding import fold_tables
 from fenlei.compiling import compile_for
-from fenlei.errors import BackendError
+from fenlei.errors import BackendError, InputError
 from fenlei.machine import usable_cores
 from fenlei.modelfile import ModelFile
 
-_SHARE_BYTES = 1 << 18  # of UTF-32 for each thread, at least: a millisecond or two of work
+_PIECE = 20_000  # characters that a thread takes at a time: about half a millisecond of work
+_PIECES_A_THREAD = 3  # with fewer, starting it costs what it gains
 _MOST_THREADS = 8  # by default; beyond this, making and reading the lists takes the time
+_SAMPLE = 16  # texts whose lengths stand for those of a call
 
 
 class NativeBackend:
@@ -29,37 +32,46 @@ class NativeBackend:
         self._tables = fold_tables(file)
         self._labels = len(file.info.labels)
         self._multi_label = file.info.multi_label
-        self._threads = threads or min(usable_cores(), _MOST_THREADS)
+        self._threads = threads
         no_scores = np.empty((0, self._labels), np.float32)
         self._kernel = compile_for(kernel.score_texts, b"", self._tables, False, no_scores)
 
     def scores(self, texts: list[str]) -> Floats:
-        scores, joined = np.empty((len(texts), self._labels), np.float32), text.join(texts, "\0")
-        if len(joined) < 2 * _SHARE_BYTES or self._threads == 1:
-            filled = self._kernel(joined, self._tables, self._multi_label, scores)
-        else:
-            filled = self._share_out(joined, scores)
-        return scores if filled else self.scores([one.replace("\0", "") for one in texts])
+        scores = np.empty((len(texts), self._labels), np.float32)
+        if len(texts) <= _SAMPLE or not self._share_out(texts, scores):
+            self._fill(texts, scores)
+        return scores
 
-    def _share_out(self, joined: bytes, scores: Floats) -> bool:
-        """As the kernel, with about as many characters for each thread."""
-        separators = np.frombuffer(joined, np.uint32) == 0
-        starts = 4 * np.flatnonzero(np.concatenate([[True], separators, [True]]))
-        if len(starts) != len(scores) + 1:
+    def _fill(self, texts: list[str], scores: Floats) -> None:
+        if not self._kernel(text.join(texts, "\0"), self._tables, self._multi_label, scores):
+            self._fill([one.replace("\0", "") for one in texts], scores)
+
+    def _share_out(self, texts: list[str], scores: Floats) -> bool:
+        """Fill `scores` on several threads, if that is worth it."""
+        # A caller with threads of its own, such as a server, keeps the cores busy already.
+        threads = self._threads or (_MOST_THREADS if current_thread() is main_thread() else 1)
+        if threads == 1:
             return False
-        shares = min(self._threads, len(joined) // _SHARE_BYTES)
-        own, *others = pairwise(starts.searchsorted(np.linspace(0, starts[-1], shares + 1)))
+        sample = texts[:: len(texts) // _SAMPLE]
+        rows = 1 + _PIECE * len(sample) // (len(sample) + sum(map(length_hint, sample)))
+        threads = min(threads, len(texts) // (rows * _PIECES_A_THREAD))
+        if threads < 2 or (threads := min(threads, self._threads or usable_cores())) < 2:
+            return False
+        starts = iter(range(0, len(texts), rows))
 
-        def fill(first: int, stop: int) -> None:
-            part = joined[starts[first] : starts[stop] - 4]
-            self._kernel(part, self._tables, self._multi_label, scores[first:stop])
+        def work() -> None:
+            for start in starts:
+                self._fill(texts[start : start + rows], scores[start : start + rows])
 
-        # A pool that outlived the call would hang in a forked process.
-        with ThreadPoolExecutor(len(others)) as pool:
-            futures = [pool.submit(fill, *rows) for rows in others]
-            fill(*own)
-            for future in futures:
-                future.result()
+        try:
+            # A pool that outlived the call would hang in a forked process.
+            with ThreadPoolExecutor(threads - 1) as pool:
+                others = [pool.submit(work) for _ in range(threads - 1)]
+                work()
+                for other in others:
+                    other.result()
+        except InputError:
+            return False  # it numbers the bad text within a piece; the caller's try will not
         return True
 
 
