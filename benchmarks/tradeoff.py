@@ -6,6 +6,7 @@ It uses the runs of benchmarks/accuracy.py, the teacher's among them, and trains
 not there. Speed is from Python strings to labels, on one core.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -63,7 +64,7 @@ def plot(path: Path, rates: dict[str, float], accuracies: dict[str, float]) -> N
         colour = "C3" if name.startswith("fenlei") else "C0" if name in _PAPERS else "C7"
         axes.plot(rate, accuracies[name], "o", color=colour)
         axes.annotate(
-            name, (rate, accuracies[name]), (0, 6), textcoords="offset points", ha="center"
+            name, (rate, accuracies[name]), (-6, -3), textcoords="offset points", ha="right"
         )
     axes.set(xscale="log", xlabel="headlines a second, on one core", ylabel="test accuracy, %")
     axes.margins(0.1)
@@ -81,6 +82,7 @@ def main(path: Path) -> None:
             for name, predict in predictors.items()
         },
     )
+    gc.freeze()  # or searching BERT's objects for cycles would slow whoever makes most lists
     use_one_core()
     torch.set_num_threads(1)
     texts = {name: test.texts[: _TIMED_ROWS.get(name)] for name in predictors}
