@@ -80,9 +80,13 @@ class ConvRec(Embedded):
 
 
 PRESETS = {
-    "convnet": preset(ConvNet, replace(ANNEALED, epochs=12, learning_rate=1e-3)),
+    "convnet": preset(ConvNet, replace(ANNEALED, epochs=12, learning_rate=1e-3), min_steps=1920),
     "convnet-large": preset(
-        ConvNet, replace(ANNEALED, epochs=12, learning_rate=3e-4), maps=1024, dense=2048
+        ConvNet,
+        replace(ANNEALED, epochs=12, learning_rate=3e-4),
+        min_steps=1920,
+        maps=1024,
+        dense=2048,
     ),
-    "convrec": preset(ConvRec, replace(ANNEALED, learning_rate=6e-3)),
+    "convrec": preset(ConvRec, replace(ANNEALED, learning_rate=6e-3), min_steps=1280),
 }

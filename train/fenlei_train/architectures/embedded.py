@@ -43,21 +43,24 @@ class Embedded(Network):
         return hidden * self.blanking(mask), mask
 
 
-def preset(network: type[Embedded], recipe: Recipe, **sizes: Any) -> Architecture:
-    """`sizes` are fields of the network's shape."""
+def preset(
+    network: type[Embedded], recipe: Recipe, min_steps: int = MIN_STEPS, **sizes: Any
+) -> Architecture:
+    """`min_steps` is where dev stops improving on a small file. `sizes` are fields of the shape."""
 
     def fit(task: Task) -> Fitted:
-        return fit_and_calibrate(_build(network, sizes, task), task, _suited(recipe, task))
+        model = _build(network, sizes, task)
+        return fit_and_calibrate(model, task, _suited(recipe, min_steps, task))
 
     return Architecture(network, fit)
 
 
-def _suited(recipe: Recipe, task: Task) -> Recipe:
+def _suited(recipe: Recipe, min_steps: int, task: Task) -> Recipe:
     """A small file gets smaller batches and more epochs, or it would be only a few steps."""
-    batch_size = recipe.batch_size if len(task.train) >= SMALL_FILE else SMALL_BATCH
-    steps = MIN_PINYIN_STEPS if task.settings.pinyin else MIN_STEPS
-    epochs = recipe.epochs // (2 if task.settings.augment else 1)  # which has each row twice
-    epochs = min(max(epochs, steps // math.ceil(len(task.train) / batch_size)), MAX_EPOCHS)
+    rows = len(task.train) // (2 if task.settings.augment else 1)  # each format has to be learnt
+    batch_size = recipe.batch_size if rows >= SMALL_FILE else SMALL_BATCH
+    steps = max(min_steps, MIN_PINYIN_STEPS) if task.settings.pinyin else min_steps
+    epochs = min(max(recipe.epochs, steps // math.ceil(rows / batch_size)), MAX_EPOCHS)
     patience = recipe.patience * epochs // recipe.epochs
     return replace(recipe, batch_size=batch_size, epochs=epochs, patience=patience)
 

@@ -3,6 +3,7 @@
 With one branch alone it is the ResNet or the DenseNet-BC that the paper compares itself with.
 """
 
+from functools import partial
 from typing import Literal
 
 import torch
@@ -146,8 +147,10 @@ class Falcon(Embedded):
         return features
 
 
+_preset = partial(preset, Falcon, ANNEALED, min_steps=1280)
+
 PRESETS = {
-    "falcon": preset(Falcon, ANNEALED),
-    "resnet": preset(Falcon, ANNEALED, branches=("residual",), groups=1, shuffle=False),
-    "densenet": preset(Falcon, ANNEALED, branches=("dense",), groups=1, shuffle=False),
+    "falcon": _preset(),
+    "resnet": _preset(branches=("residual",), groups=1, shuffle=False),
+    "densenet": _preset(branches=("dense",), groups=1, shuffle=False),
 }
