@@ -16,6 +16,11 @@ def best_on_dev(lab: Lab, trials: list[Trial]) -> Cells:
     return {"dev": best.dev, "test": best.test}
 
 
+def by_schedule(lab: Lab, trials: list[Trial]) -> Cells:
+    names = ("half", "default", "twice")
+    return {name: lab.result(trial).dev for name, trial in zip(names, trials, strict=True)}
+
+
 def by_data_set(lab: Lab, trials: list[Trial]) -> Cells:
     return {trial.data: lab.result(trial).test for trial in trials}
 
@@ -56,6 +61,12 @@ def char_cnn(**options: Any) -> list[Trial]:
     return [Trial("char-cnn", options)]
 
 
+def schedules(arch: str, epochs: int, **options: Any) -> list[Trial]:
+    """Half of `epochs`, the default training, which takes that many, and twice as many."""
+    changes = ({"epochs": epochs // 2}, {}, {"epochs": epochs * 2})
+    return [Trial(arch, options | change) for change in changes]
+
+
 def in_full(rows: dict[str, list[Trial]], *data_sets: str) -> dict[str, list[Trial]]:
     return {
         name: [Trial(trial.arch, trial.options, data) for data in data_sets]
@@ -63,12 +74,12 @@ def in_full(rows: dict[str, list[Trial]], *data_sets: str) -> dict[str, list[Tri
     }
 
 
-def falcon_inputs(alphabet: str, *lengths: int) -> dict[str, list[Trial]]:
+def falcon_inputs(alphabet: str) -> dict[str, list[Trial]]:
     read = {} if alphabet == "hanzi" else {"alphabet": alphabet}
     return {
         f"{alphabet}, one-hot PCA": [
             Trial("falcon", {**read, "vectors": "one-hot-pca", "dimensions": dimensions})
-            for dimensions in lengths
+            for dimensions in (50, 256, 1024)
         ],
         f"{alphabet}, word2vec": [Trial("falcon", {**read, "vectors": "word2vec"})],
         f"{alphabet}, learned": [Trial("falcon", read)],
@@ -83,9 +94,24 @@ SCRIPTS = {
     "pinyin, augmented": char_cnn(alphabet="pinyin-a", augment=True),
 }
 FALCON_AND_RIVALS = each("falcon", "resnet", "densenet", "text-cnn", "rcnn")
-SIZES = (500, 2000, None)  # of the 10,000 rows
+SIZES = (500, 1000, 2000, 5000, None)  # of the 10,000 rows
 
 EXPERIMENTS = {
+    "schedule": Experiment(
+        "Does dev improve with more epochs?",
+        {
+            "char-cnn": schedules("char-cnn", 8),
+            "char-cnn, pinyin-a": schedules("char-cnn", 12, alphabet="pinyin-a"),
+            "convnet": schedules("convnet", 24),
+            "convrec": schedules("convrec", 16),
+            "falcon": schedules("falcon", 16),
+            "falcon, word2vec": schedules("falcon", 16, vectors="word2vec"),
+            "text-cnn": schedules("text-cnn", 8),
+            "rcnn": schedules("rcnn", 8),
+        },
+        by_schedule,
+        "dev accuracy, %",
+    ),
     "depth": Experiment("Huang: depth and width, on hanzi", TABLE_4_1),
     "depth-pinyin": Experiment(
         "Huang: depth and width, on pinyin",
@@ -115,14 +141,19 @@ EXPERIMENTS = {
     ),
     "typos": Experiment(
         "Homophone typos",
-        {"hanzi": SCRIPTS["hanzi"], "pinyin-a": SCRIPTS["pinyin-a"], **each("fold")},
+        {
+            "hanzi": SCRIPTS["hanzi"],
+            "pinyin-a": SCRIPTS["pinyin-a"],
+            "words": char_cnn(alphabet="words"),
+            **each("fold"),
+        },
         by_typo_rate,
         "test accuracy, %",
         "typos, % of characters",
     ),
     "inputs": Experiment(
         "Falcon: one-hot PCA against word2vec",
-        falcon_inputs("hanzi", 50, 256, 1024) | falcon_inputs("words", 1024),
+        falcon_inputs("hanzi") | falcon_inputs("words"),
     ),
     "branches": Experiment(
         "Falcon: each branch, and both", each("resnet", "densenet", "falcon"), by_class, "F1, %"
@@ -145,15 +176,11 @@ EXPERIMENTS = {
         "dev error, %",
         "seconds",
     ),
-    "full": Experiment(
-        "All of thucnews", in_full(each("char-cnn", "text-cnn", "falcon"), "thucnews")
-    ),
-    "full-sogou": Experiment(
-        "Sogou articles", in_full(each("char-cnn", "text-cnn", "falcon"), "sogou")
-    ),
+    "full": Experiment("All of thucnews", in_full(TABLE_4_1 | FALCON_AND_RIVALS, "thucnews")),
+    "full-sogou": Experiment("Sogou articles", in_full(TABLE_4_1 | FALCON_AND_RIVALS, "sogou")),
     "full-script": Experiment(
         "Huang: hanzi against pinyin, on all rows",
-        in_full({name: SCRIPTS[name] for name in ("hanzi", "pinyin-a")}, "thucnews", "sogou"),
+        in_full(SCRIPTS, "thucnews", "sogou"),
         by_data_set,
         "test accuracy, %",
     ),

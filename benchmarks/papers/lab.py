@@ -100,7 +100,10 @@ class Lab:
         return _predictor(run.load(self._folder(trial)))
 
     def _folder(self, trial: Trial) -> Path:
-        return self.folder / "trials" / trial.name
+        return self.folder / "trials" / self._as_run(trial).name
+
+    def _as_run(self, trial: Trial) -> Trial:
+        return Trial(trial.arch, trial.options | {"epochs": 1}) if self.quick else trial
 
     def _measure(self, trial: Trial) -> Result:
         train, dev, test = (self.read(trial, part) for part in ("train", "dev", "test"))
@@ -132,7 +135,7 @@ class Lab:
         files = [folder / "train.jsonl", folder / "dev.jsonl"]
         for data, path in zip((train, dev), files, strict=True):
             write_table([{"text": data.texts, "label": [row[0] for row in data.labels]}], path)
-        options = {**trial.options, "epochs": 1} if self.quick else trial.options
+        options = self._as_run(trial).options
         return fenlei_train.train(
             files[0], folder, dev=files[1], arch=trial.arch, force=True, resume=resume, **options
         ).run
