@@ -81,7 +81,7 @@ def falcon_inputs(alphabet: str) -> dict[str, list[Trial]]:
             Trial("falcon", {**read, "vectors": "one-hot-pca", "dimensions": dimensions})
             for dimensions in (50, 256, 1024)
         ],
-        f"{alphabet}, word2vec": [Trial("falcon", {**read, "vectors": "word2vec"})],
+        f"{alphabet}, word2vec": schedules("falcon", 16, **read, vectors="word2vec")[1:],
         f"{alphabet}, learned": [Trial("falcon", read)],
     }
 
@@ -123,7 +123,7 @@ EXPERIMENTS = {
     "rivals": Experiment(
         "Huang: earlier models",
         each("char-cnn", "convnet", "convrec", *BASELINES)
-        | {"convnet-large, cut short": [Trial("convnet-large", {"epochs": 2})]},
+        | {"convnet-large, cut short": [Trial("convnet-large", {"epochs": 4})]},
     ),
     "alphabet": Experiment(
         "Huang: the size of the pinyin alphabet",

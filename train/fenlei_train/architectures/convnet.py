@@ -79,14 +79,12 @@ class ConvRec(Embedded):
         return features
 
 
+_ZHANG = replace(ANNEALED, epochs=12, learning_rate=2e-3, weight_decay=0.3)
+
 PRESETS = {
-    "convnet": preset(ConvNet, replace(ANNEALED, epochs=12, learning_rate=1e-3), min_steps=1920),
+    "convnet": preset(ConvNet, _ZHANG, min_steps=1920),
     "convnet-large": preset(
-        ConvNet,
-        replace(ANNEALED, epochs=12, learning_rate=3e-4),
-        min_steps=1920,
-        maps=1024,
-        dense=2048,
+        ConvNet, replace(_ZHANG, learning_rate=3e-4), min_steps=1920, maps=1024, dense=2048
     ),
     "convrec": preset(ConvRec, replace(ANNEALED, learning_rate=6e-3), min_steps=1280),
 }
