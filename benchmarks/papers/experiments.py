@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from fenlei_train.typos import Typist
 from papers.baselines import BASELINES
 from papers.lab import Lab, Trial, accuracy
-from papers.typos import Typist
 
 # Columns that are numbers are plotted as a line, and columns that are names as points.
 Cells = dict[Any, float]
@@ -31,7 +31,7 @@ def by_class(lab: Lab, trials: list[Trial]) -> Cells:
 
 def by_typo_rate(lab: Lab, trials: list[Trial]) -> Cells:
     predict, test = lab.predictor(trials[0]), lab.read(trials[0], "test")
-    typist = Typist(lab.read(trials[0], "train").texts)
+    typist = Typist(lab.read(Trial("fold"), "train").texts)  # the same slips for every model
     rates = (0, 5, 10, 15, 20)
     return {rate: accuracy(predict(typist.mistype(test.texts, rate / 100)), test) for rate in rates}
 
@@ -74,12 +74,12 @@ def in_full(rows: dict[str, list[Trial]], *data_sets: str) -> dict[str, list[Tri
     }
 
 
-def falcon_inputs(alphabet: str) -> dict[str, list[Trial]]:
+def falcon_inputs(alphabet: str, longest: int) -> dict[str, list[Trial]]:
     read = {} if alphabet == "hanzi" else {"alphabet": alphabet}
     return {
         f"{alphabet}, one-hot PCA": [
             Trial("falcon", {**read, "vectors": "one-hot-pca", "dimensions": dimensions})
-            for dimensions in (50, 256, 1024)
+            for dimensions in (50, 256, 1024, longest)
         ],
         f"{alphabet}, word2vec": schedules("falcon", 16, **read, vectors="word2vec")[1:],
         f"{alphabet}, learned": [Trial("falcon", read)],
@@ -94,7 +94,7 @@ SCRIPTS = {
     "pinyin, augmented": char_cnn(alphabet="pinyin-a", augment=True),
 }
 FALCON_AND_RIVALS = each("falcon", "resnet", "densenet", "text-cnn", "rcnn")
-SIZES = (500, 1000, 2000, 5000, None)  # of the 10,000 rows
+SIZES = (500, 2000, 5000, None)  # of the 10,000 rows
 
 EXPERIMENTS = {
     "schedule": Experiment(
@@ -118,7 +118,9 @@ EXPERIMENTS = {
         {
             arch: [Trial(arch, {"alphabet": "pinyin-a"})]
             for arch in (*TABLE_4_1, "convnet", "convrec")
-        },
+        }
+        # Three letters at a time say so little that it learns slowly.
+        | {"char-cnn-1": [Trial("char-cnn-1", {"alphabet": "pinyin-a", "epochs": 48})]},
     ),
     "rivals": Experiment(
         "Huang: earlier models",
@@ -145,7 +147,10 @@ EXPERIMENTS = {
             "hanzi": SCRIPTS["hanzi"],
             "pinyin-a": SCRIPTS["pinyin-a"],
             "words": char_cnn(alphabet="words"),
-            **each("fold"),
+            "hanzi, all rows": [Trial("char-cnn", data="thucnews")],
+            "pinyin-a, all rows": [Trial("char-cnn", {"alphabet": "pinyin-a"}, "thucnews")],
+            "fold": [Trial("fold")],
+            "fold --typos": [Trial("fold", {"typos": True})],
         },
         by_typo_rate,
         "test accuracy, %",
@@ -153,7 +158,7 @@ EXPERIMENTS = {
     ),
     "inputs": Experiment(
         "Falcon: one-hot PCA against word2vec",
-        falcon_inputs("hanzi") | falcon_inputs("words"),
+        falcon_inputs("hanzi", 2048) | falcon_inputs("words", 4096),
     ),
     "branches": Experiment(
         "Falcon: each branch, and both", each("resnet", "densenet", "falcon"), by_class, "F1, %"

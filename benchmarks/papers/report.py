@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from fenlei.files import write_whole, written_whole
 from papers.experiments import Cells, Experiment
@@ -34,20 +36,35 @@ def write_tables(
 
 
 def write_plot(path: Path, experiment: Experiment, cells: dict[str, Cells]) -> None:
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
     axes = figure.subplots()
-    for name, row in cells.items():
-        axes.plot(list(row), list(row.values()), "o-" if experiment.axis else "o", label=name)
-    axes.set(title=experiment.title, xlabel=experiment.axis, ylabel=experiment.unit)
-    if not experiment.axis:
-        axes.margins(x=0.1)
-        axes.tick_params("x", labelrotation=30)
-    elif all(all(row) for row in cells.values()):  # no column is zero
-        axes.set_xscale("log")
+    (_lines if experiment.axis else _dots)(axes, experiment, cells)
+    axes.set_title(experiment.title)
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper")
     with written_whole(path) as draft:
         figure.savefig(draft, format="png")
+
+
+def _lines(axes: Axes, experiment: Experiment, cells: dict[str, Cells]) -> None:
+    for name, row in cells.items():
+        axes.plot(list(row), list(row.values()), "o-", markersize=4, label=name)
+    axes.set(xlabel=experiment.axis, ylabel=experiment.unit)
+    if all(all(row) for row in cells.values()):  # no column is zero
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+        axes.xaxis.set_major_formatter("{x:,g}")
+
+
+def _dots(axes: Axes, experiment: Experiment, cells: dict[str, Cells]) -> None:
+    """The table's longer side runs down the plot, and its shorter side is the legend."""
+    columns = next(iter(cells.values()))
+    if len(columns) <= max(len(cells), 3):
+        cells = {column: {name: row[column] for name, row in cells.items()} for column in columns}
+    for name, series in cells.items():
+        axes.plot(list(series.values()), list(series), "o", label=name)
+    axes.set_xlabel(experiment.unit)
+    axes.invert_yaxis()
 
 
 def _heading(column: str | float) -> str:

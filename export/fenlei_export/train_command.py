@@ -32,6 +32,7 @@ def train(
     epochs: int | None = None,
     multi_label: bool = False,
     class_weight: list[str] | None = None,
+    typos: bool = False,
     min_precision: float | None = None,
     max_size: str | None = None,
     teacher: str | None = None,
@@ -54,6 +55,7 @@ def train(
         epochs: The most passes over the data. By default it follows from the data's size.
         multi_label: A row may have several labels.
         class_weight: LABEL=W: missing this label costs W times as much. May be repeated.
+        typos: Also learn from each row with homophone typos, as a pinyin keyboard makes them.
         min_precision: Answer "unsure" where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, such as 1MB.
         teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
@@ -87,6 +89,7 @@ def train(
         epochs=epochs,
         multi_label=multi_label,
         class_weights=class_weights,
+        typos=typos,
         min_precision=min_precision,
         max_size=size,
         teacher=teacher,

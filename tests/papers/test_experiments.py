@@ -3,7 +3,6 @@ import pytest
 import fenlei_train
 from papers.__main__ import main
 from papers.experiments import EXPERIMENTS
-from papers.typos import Typist
 
 
 def test_every_experiment_writes_its_table_and_plot_and_is_not_trained_twice(tmp_path, monkeypatch):
@@ -21,9 +20,3 @@ def test_every_experiment_writes_its_table_and_plot_and_is_not_trained_twice(tmp
     monkeypatch.setattr(fenlei_train, "train", lambda *_, **__: pytest.fail("trained again"))
     main("typos", output=tmp_path, quick=True)
     assert (folder / "typos.md").read_text("utf-8") == table
-
-
-def test_typos_are_homophones_at_the_rate_asked_for():
-    (typed,) = Typist(["电店，好"]).mistype(["电，好" * 1000], 0.2)
-    assert typed.replace("店", "电") == "电，好" * 1000
-    assert typed.count("店") == pytest.approx(200, abs=40)

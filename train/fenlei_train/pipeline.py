@@ -70,6 +70,8 @@ def train(
     settings = Settings(**options)
     architecture = architectures.find(settings.arch)
     choose_device(settings.device)
+    if settings.typos:
+        from fenlei_train import typos  # a missing extra is said now, not after the teacher
     if settings.profile:
         profiles.find(settings.profile)
     workspace.check(output, force=force, resume=resume)
@@ -90,6 +92,8 @@ def train(
         from fenlei_train import teacher
 
         lesson = teacher.teach(task, read, say)
+    if settings.typos:
+        lesson = typos.add_to(lesson)
     if transcription := inputs.choose_transcription(task):
         lesson = inputs.transcribe(lesson, transcription)
 

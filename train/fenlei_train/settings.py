@@ -66,6 +66,7 @@ class Settings(PaperOptions):
     epochs: int | None = None
     multi_label: bool = False
     class_weights: dict[str, float] = field(default_factory=dict)
+    typos: bool = False
     min_precision: float | None = None
     max_size: int | None = None  # bytes
     teacher: str | None = None
