@@ -86,6 +86,8 @@ def falcon_inputs(alphabet: str, longest: int) -> dict[str, list[Trial]]:
     }
 
 
+PINYIN: dict[str, Any] = {"alphabet": "pinyin-a"}
+LONG = {"epochs": 48}  # for networks whose dev still rises at the end of their default training
 TABLE_4_1 = each("char-cnn-1", "char-cnn-2", "char-cnn", "char-cnn-fc2")
 SCRIPTS = {
     "hanzi": char_cnn(),
@@ -94,6 +96,7 @@ SCRIPTS = {
     "pinyin, augmented": char_cnn(alphabet="pinyin-a", augment=True),
 }
 FALCON_AND_RIVALS = each("falcon", "resnet", "densenet", "text-cnn", "rcnn")
+PROPOSED_AND_TEXT_CNN = TABLE_4_1 | each("falcon", "text-cnn")
 SIZES = (500, 2000, 5000, None)  # of the 10,000 rows
 
 EXPERIMENTS = {
@@ -115,16 +118,13 @@ EXPERIMENTS = {
     "depth": Experiment("Huang: depth and width, on hanzi", TABLE_4_1),
     "depth-pinyin": Experiment(
         "Huang: depth and width, on pinyin",
-        {
-            arch: [Trial(arch, {"alphabet": "pinyin-a"})]
-            for arch in (*TABLE_4_1, "convnet", "convrec")
-        }
-        # Three letters at a time say so little that it learns slowly.
-        | {"char-cnn-1": [Trial("char-cnn-1", {"alphabet": "pinyin-a", "epochs": 48})]},
+        {arch: [Trial(arch, PINYIN)] for arch in (*TABLE_4_1, "convrec")}
+        | {arch: [Trial(arch, PINYIN | LONG)] for arch in ("char-cnn-1", "convnet")},
     ),
     "rivals": Experiment(
         "Huang: earlier models",
-        each("char-cnn", "convnet", "convrec", *BASELINES)
+        each("char-cnn", "convrec", *BASELINES)
+        | {"convnet": [Trial("convnet", LONG)]}
         | {"convnet-large, cut short": [Trial("convnet-large", {"epochs": 4})]},
     ),
     "alphabet": Experiment(
@@ -148,7 +148,7 @@ EXPERIMENTS = {
             "pinyin-a": SCRIPTS["pinyin-a"],
             "words": char_cnn(alphabet="words"),
             "hanzi, all rows": [Trial("char-cnn", data="thucnews")],
-            "pinyin-a, all rows": [Trial("char-cnn", {"alphabet": "pinyin-a"}, "thucnews")],
+            "pinyin-a, all rows": [Trial("char-cnn", PINYIN, "thucnews")],
             "fold": [Trial("fold")],
             "fold --typos": [Trial("fold", {"typos": True})],
         },
@@ -181,8 +181,8 @@ EXPERIMENTS = {
         "dev error, %",
         "seconds",
     ),
-    "full": Experiment("All of thucnews", in_full(TABLE_4_1 | FALCON_AND_RIVALS, "thucnews")),
-    "full-sogou": Experiment("Sogou articles", in_full(TABLE_4_1 | FALCON_AND_RIVALS, "sogou")),
+    "full": Experiment("All of thucnews", in_full(PROPOSED_AND_TEXT_CNN, "thucnews")),
+    "full-sogou": Experiment("Sogou articles", in_full(PROPOSED_AND_TEXT_CNN, "sogou")),
     "full-script": Experiment(
         "Huang: hanzi against pinyin, on all rows",
         in_full(SCRIPTS, "thucnews", "sogou"),
