@@ -63,7 +63,7 @@ def char_cnn(**options: Any) -> list[Trial]:
 
 def schedules(arch: str, epochs: int, **options: Any) -> list[Trial]:
     """Half of `epochs`, the default training, which takes that many, and twice as many."""
-    changes = ({"epochs": epochs // 2}, {}, {"epochs": epochs * 2})
+    changes: list[dict[str, int]] = [{"epochs": epochs // 2}, {}, {"epochs": epochs * 2}]
     return [Trial(arch, options | change) for change in changes]
 
 
