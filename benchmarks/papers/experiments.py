@@ -119,7 +119,10 @@ EXPERIMENTS = {
     "depth-pinyin": Experiment(
         "Huang: depth and width, on pinyin",
         {arch: [Trial(arch, PINYIN)] for arch in (*TABLE_4_1, "convrec")}
-        | {arch: [Trial(arch, PINYIN | LONG)] for arch in ("char-cnn-1", "convnet")},
+        | {
+            arch: [Trial(arch, PINYIN), Trial(arch, PINYIN | LONG)]
+            for arch in ("char-cnn-1", "convnet")
+        },
     ),
     "rivals": Experiment(
         "Huang: earlier models",
