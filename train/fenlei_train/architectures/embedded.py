@@ -46,7 +46,7 @@ class Embedded(Network):
 def preset(
     network: type[Embedded], recipe: Recipe, min_steps: int = MIN_STEPS, **sizes: Any
 ) -> Architecture:
-    """`min_steps` is where dev stops improving on a small file. `sizes` are fields of the shape."""
+    """A small file gets more epochs, to reach about `min_steps`. `sizes` are shape fields."""
 
     def fit(task: Task) -> Fitted:
         model = _build(network, sizes, task)
