@@ -53,6 +53,7 @@ def train(
         preset: fast leaves out fold's convolution: quicker to train and to run, and less accurate.
         seed: The same seed, data and machine give the same model.
         epochs: The most passes over the data. By default it follows from the data's size.
+            Training ends sooner if half of them, and at least four, bring no gain on dev.
         multi_label: A row may have several labels.
         class_weight: LABEL=W: missing this label costs W times as much. May be repeated.
         typos: Also learn from each row with homophone typos, as a pinyin keyboard makes them.

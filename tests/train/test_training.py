@@ -13,7 +13,8 @@ import fenlei_train
 from fenlei import text
 from fenlei.errors import DataError, ExportError, InputError, ModelError, OutputError
 from fenlei_export import graph
-from fenlei_train import examples, network, run, thresholds
+from fenlei_train import examples, loop, network, run, thresholds
+from fenlei_train.checkpoint import Epoch
 from fenlei_train.examples import Examples
 
 
@@ -40,6 +41,18 @@ def test_twenty_rows_with_odd_labels_and_a_class_of_one(sample, write_tsv, tmp_p
 def test_two_rows_train_and_export(write_tsv, build_model):
     model = fenlei.load(build_model("two", write_tsv(["好吃", "难吃"], ["好评", "差评"])))
     assert model.predict(["好吃", "难吃"]) == ["好评", "差评"]
+
+
+@pytest.mark.parametrize("arch", ["fold", "char-cnn"])
+@pytest.mark.parametrize(("slump", "epochs_run"), [(19, 40), (20, 21)])
+def test_training_ends_only_when_half_the_epochs_bring_no_gain(
+    write_tsv, tmp_path, monkeypatch, arch, slump, epochs_run
+):
+    scores = iter([0.8] + [0.5] * slump + [0.9] * 40)
+    monkeypatch.setattr(loop, "_measure", lambda *_: Epoch(1.0, 1.0, next(scores)))
+    data = write_tsv(["好吃", "难吃"], ["好评", "差评"])
+    trained = fenlei_train.train(data, tmp_path, arch=arch, epochs=40)
+    assert len(trained.run.info.training["epochs"]) == epochs_run
 
 
 def test_the_split_is_stratified_and_keeps_duplicates_together(sample):

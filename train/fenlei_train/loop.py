@@ -37,7 +37,6 @@ class Recipe:
     anneal: bool = False  # warm up, then fall to zero at the last epoch
     smoothing: float = 0.0
     bfloat16: bool = False  # on a CPU that has it
-    patience: int = 4  # epochs with no gain on dev before stopping
     max_length: int | None = None  # a longer text is cut
     crop: int | None = None  # a longer text gives one random stretch an epoch
 
@@ -232,4 +231,5 @@ def _is_best(state: Progress, recipe: Recipe) -> bool:
 
 
 def _stalled(state: Progress, recipe: Recipe) -> bool:
-    return state.done - state.best_epoch >= recipe.patience
+    """Dev stands still while the rate is high, and so for longer in a longer schedule."""
+    return state.done - state.best_epoch >= max(4, recipe.epochs // 2)

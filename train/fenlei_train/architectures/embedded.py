@@ -61,8 +61,7 @@ def _suited(recipe: Recipe, min_steps: int, task: Task) -> Recipe:
     batch_size = recipe.batch_size if rows >= SMALL_FILE else SMALL_BATCH
     steps = max(min_steps, MIN_PINYIN_STEPS) if task.settings.pinyin else min_steps
     epochs = min(max(recipe.epochs, steps // math.ceil(rows / batch_size)), MAX_EPOCHS)
-    patience = recipe.patience * epochs // recipe.epochs
-    return replace(recipe, batch_size=batch_size, epochs=epochs, patience=patience)
+    return replace(recipe, batch_size=batch_size, epochs=epochs)
 
 
 def _build(network: type[Embedded], sizes: dict[str, Any], task: Task) -> Embedded:

@@ -73,7 +73,6 @@ def make(task: Task) -> Plan:
         weight_decay=min(1.0, _DECAY_AN_EPOCH / (_LEARNING_RATE * rows / batch_size)),
         anneal=True,
         smoothing=0.15,
-        patience=max(4, epochs // 2),
         crop=_CROP,
     )
     plan = Plan(
