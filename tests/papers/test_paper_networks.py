@@ -46,6 +46,12 @@ def test_parameter_counts_are_those_of_table_4_1(trained, arch, published):
     assert sum(weight.numel() for weight in weights) == pytest.approx(published, rel=0.02)
 
 
+def test_six_layers_learn_pinyin_in_a_few_steps(sample, write_tsv, tmp_path):
+    data = write_tsv([text[:8] for text in sample.texts], sample.labels)
+    trained = fenlei_train.train(data, tmp_path, arch="convnet", alphabet="pinyin-a", epochs=6)
+    assert trained.run.info.training["epochs"][-1]["train_loss"] < 1.3  # guessing gives 1.8
+
+
 def test_pinyin_alphabets_have_the_sizes_they_are_named_for():
     assert all(len(set(symbols)) + 2 == size for size, symbols in inputs.PINYIN_SYMBOLS.items())
 

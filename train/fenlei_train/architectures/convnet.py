@@ -11,6 +11,7 @@ from fenlei_train.architectures.layers import (
     BothWays,
     Convolution,
     Dropout,
+    NormRelu,
     dense_layers,
     max_pool,
     strongest,
@@ -20,17 +21,21 @@ from fenlei_train.architectures.layers import (
 class Pyramid(nn.Module):
     """Convolutions, each given as its width and the size of the max pooling after it."""
 
-    def __init__(self, inputs: int, maps: int, layers: list[tuple[int, int]]) -> None:
+    def __init__(
+        self, inputs: int, maps: int, layers: list[tuple[int, int]], normed: bool = False
+    ) -> None:
         super().__init__()
         self.pools = [pool for _, pool in layers]
         self.convolutions = nn.ModuleList(
             Convolution(maps if depth else inputs, maps, width)
             for depth, (width, _) in enumerate(layers)
         )
+        self.norms = nn.ModuleList(NormRelu(maps) for _ in layers if normed)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        for layer, pool in zip(self.convolutions, self.pools, strict=True):
-            hidden = layer(hidden).relu() * mask
+        for depth, (layer, pool) in enumerate(zip(self.convolutions, self.pools, strict=True)):
+            hidden = layer(hidden)
+            hidden = self.norms[depth](hidden, mask) if self.norms else hidden.relu() * mask
             if pool > 1:
                 hidden, mask = max_pool(hidden, mask, pool)
         return hidden, mask
@@ -48,7 +53,8 @@ class ConvNet(Embedded):
     def __init__(self, shape: ConvNetShape) -> None:
         super().__init__(shape, shape.dense)
         layers = [(7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 1)]
-        self.pyramid = Pyramid(shape.embedding, shape.maps, layers)
+        # Without batch norm, six layers learn pinyin slowly, and can die altogether.
+        self.pyramid = Pyramid(shape.embedding, shape.maps, layers, normed=True)
         self.dense = dense_layers(shape.maps, (shape.dense, shape.dense), dropout=0.5)
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
@@ -79,7 +85,7 @@ class ConvRec(Embedded):
         return features
 
 
-_ZHANG = replace(ANNEALED, epochs=12, learning_rate=2e-3, weight_decay=0.3)
+_ZHANG = replace(ANNEALED, epochs=12, learning_rate=2e-3, weight_decay=1.2)
 
 PRESETS = {
     "convnet": preset(ConvNet, _ZHANG, min_steps=1920),
