@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+import fenlei
+
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
 MODEL = Path(__file__).parents[1] / "stored" / "1" / "fold" / "model.onnx"
@@ -53,6 +55,7 @@ def kill(node):
 @pytest.fixture(scope="module")
 def cluster():
     """The head's address, and the second node."""
+    fenlei.load(MODEL)  # compiles now, or the first command's messages would say so
     with ExitStack() as stack:
         # Not pytest's folder: Ray keeps sockets in it, and their paths must be short.
         home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
