@@ -81,13 +81,15 @@ def falcon_inputs(alphabet: str, longest: int) -> dict[str, list[Trial]]:
             Trial("falcon", {**read, "vectors": "one-hot-pca", "dimensions": dimensions})
             for dimensions in (50, 256, 1024, longest)
         ],
-        f"{alphabet}, word2vec": schedules("falcon", 16, **read, vectors="word2vec")[1:],
+        f"{alphabet}, word2vec": [
+            Trial("falcon", {**read, "vectors": "word2vec", "epochs": epochs})
+            for epochs in (32, 64)
+        ],
         f"{alphabet}, learned": [Trial("falcon", read)],
     }
 
 
 PINYIN: dict[str, Any] = {"alphabet": "pinyin-a"}
-LONG = {"epochs": 48}  # for networks whose dev still rises at the end of their default training
 TABLE_4_1 = each("char-cnn-1", "char-cnn-2", "char-cnn", "char-cnn-fc2")
 SCRIPTS = {
     "hanzi": char_cnn(),
@@ -106,6 +108,7 @@ EXPERIMENTS = {
             "char-cnn": schedules("char-cnn", 8),
             "char-cnn, pinyin-a": schedules("char-cnn", 12, alphabet="pinyin-a"),
             "convnet": schedules("convnet", 24),
+            "convnet, pinyin-a": schedules("convnet", 24, alphabet="pinyin-a"),
             "convrec": schedules("convrec", 16),
             "falcon": schedules("falcon", 16),
             "falcon, word2vec": schedules("falcon", 16, vectors="word2vec"),
@@ -119,15 +122,12 @@ EXPERIMENTS = {
     "depth-pinyin": Experiment(
         "Huang: depth and width, on pinyin",
         {arch: [Trial(arch, PINYIN)] for arch in (*TABLE_4_1, "convrec")}
-        | {
-            arch: [Trial(arch, PINYIN), Trial(arch, PINYIN | LONG)]
-            for arch in ("char-cnn-1", "convnet")
-        },
+        # These two still gain at the end of their default training.
+        | {arch: [Trial(arch, PINYIN | {"epochs": 48})] for arch in ("char-cnn-1", "convnet")},
     ),
     "rivals": Experiment(
         "Huang: earlier models",
-        each("char-cnn", "convrec", *BASELINES)
-        | {"convnet": [Trial("convnet", LONG)]}
+        each("char-cnn", "convnet", "convrec", *BASELINES)
         | {"convnet-large, cut short": [Trial("convnet-large", {"epochs": 4})]},
     ),
     "alphabet": Experiment(
@@ -191,5 +191,11 @@ EXPERIMENTS = {
         in_full(SCRIPTS, "thucnews", "sogou"),
         by_data_set,
         "test accuracy, %",
+    ),
+    "full-script-long": Experiment(
+        "Huang: hanzi against pinyin, on all rows for twice the epochs",
+        in_full(
+            {"hanzi": char_cnn(epochs=12), "pinyin-a": char_cnn(epochs=12, **PINYIN)}, "thucnews"
+        ),
     ),
 }
