@@ -124,7 +124,7 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.parametrize(
-    "expected", sorted(STORED.glob("*/*/scores.json")), ids=lambda path: path.parent.name
+    "expected", sorted(STORED.glob("*/*/scores*.json")), ids=lambda path: "/".join(path.parts[-3:])
 )
 def test_models_and_runs_of_every_format_version_still_open(expected, tmp_path):
     scores = json.loads(expected.read_text(encoding="utf-8"))
