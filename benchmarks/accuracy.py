@@ -21,15 +21,15 @@ from sklearn.metrics import f1_score
 import fenlei
 import fenlei_export
 import fenlei_train
+from fenlei._util.files import write_whole
+from fenlei._util.terminal import print_table
 from fenlei.data import Dataset, read_labelled
 from fenlei.data.writers import write_table
-from fenlei.files import write_whole
-from fenlei.metrics import Evaluation, Outcome
-from fenlei.terminal import print_table
+from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei_bench.kit import DATA_SETS, DataSet
-from fenlei_train import examples
 from fenlei_train.audit import audit
-from fenlei_train.run import FILE_NAME
+from fenlei_train.rows import examples
+from fenlei_train.runs.run import FILE_NAME
 from peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 
 FOLDER = Path("results", "accuracy")

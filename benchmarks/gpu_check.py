@@ -21,17 +21,19 @@ from torch.nn import functional
 
 import fenlei
 import fenlei_train
-from fenlei import backends, profiles, text
+from fenlei import backends, text
+from fenlei._util.files import write_whole
+from fenlei._util.terminal import remark
+from fenlei.backends import profiles
 from fenlei.backends.nvml import GpuPeak
 from fenlei.data import Dataset, read_labelled
-from fenlei.files import write_whole
-from fenlei.terminal import remark
 from fenlei_bench.kit import DATA_SETS, median_seconds
 from fenlei_bench.texts import make_batches
 from fenlei_export.exporting import PRECISIONS, Converter
-from fenlei_train import SAMPLE, loop, network
-from fenlei_train import run as runs
-from fenlei_train.examples import Examples
+from fenlei_train import SAMPLE, loop
+from fenlei_train.architectures import network
+from fenlei_train.rows.examples import Examples
+from fenlei_train.runs import run as runs
 from fenlei_train.settings import Settings
 
 ROOT = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from subprocess import DEVNULL, PIPE, Popen
 import cyclopts
 import psutil
 
-from fenlei.terminal import print_table
+from fenlei._util.terminal import print_table
 from fenlei_bench.kit import AS_INSTALLED, DATA_SETS, use_one_core
 from serving.plain_training import train_plain_model
 

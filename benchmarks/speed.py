@@ -10,7 +10,7 @@ from functools import partial
 
 import fenlei
 from accuracy import NEWS, default_model
-from fenlei.terminal import print_table
+from fenlei._util.terminal import print_table
 from fenlei_bench.kit import DATA_SETS, median_seconds, use_one_core
 from peers import FastText, Predict
 

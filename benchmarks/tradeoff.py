@@ -19,9 +19,10 @@ from matplotlib.figure import Figure
 import fenlei
 from accuracy import NEWS, TEACHER, default_model, kept, taught_model, trained
 from fenlei import text
-from fenlei.terminal import print_table
+from fenlei._util.terminal import print_table
 from fenlei_bench.kit import median_seconds, use_one_core
-from fenlei_train import network, storage
+from fenlei_train.architectures import network
+from fenlei_train.runs import storage
 from fenlei_train.teacher import WEIGHTS_NAME, Teacher
 from peers import tuned_fasttext, tuned_svm
 

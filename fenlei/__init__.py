@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
+from fenlei._util.lazy import lazy_names
 from fenlei.errors import FenleiError
-from fenlei.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fenlei.classifier import Classifier, load

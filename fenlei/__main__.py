@@ -1,4 +1,4 @@
-from fenlei.cli import main
+from fenlei_cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from fenlei import backends, modelfile, spec, text
-from fenlei.arrays import Bools, Floats
-from fenlei.decisions import Answer, Decider
+from fenlei._util.arrays import Bools, Floats
+from fenlei._util.files import StrPath
+from fenlei.backends.profiles import Profile
 from fenlei.errors import InputError
-from fenlei.explanation import Span, explain
-from fenlei.files import StrPath
+from fenlei.evaluation.explanation import Span, explain
+from fenlei.labels import Answer, Decider
 from fenlei.modelfile.tables import symbol_of_code_point
-from fenlei.profiles import Profile
 from fenlei.transcription import Transcriber
 
 

@@ -1,5 +1,28 @@
 """Errors that a user can act on. The command line prints each as one line."""
 
+from collections.abc import Callable
+
+# How an option is written in a message, from its Python name and perhaps a value.
+Speller = Callable[[str, object], str]
+
+
+def _as_argument(name: str, value: object) -> str:
+    return name if value is None else f"{name}={value!r}"
+
+
+_speller: Speller = _as_argument
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as the caller writes it: `max_size` or `force=True`, or a front end's own form."""
+    return _speller(name, value)
+
+
+def spell_options_with(speller: Speller) -> None:
+    """For a front end, such as a command line, whose users write options in another way."""
+    global _speller
+    _speller = speller
+
 
 class FenleiError(Exception):
     """The message names the thing, what is wrong with it and the remedy."""

@@ -14,7 +14,8 @@ from pathlib import Path
 import onnx
 
 import fenlei
-from fenlei import corpus, modelfile, spec
+from fenlei import modelfile, spec
+from fenlei.data import corpus
 from fenlei_serve import inference
 from fenlei_serve.errors import Refusal
 

@@ -11,8 +11,8 @@ import fenlei
 import fenlei_export
 import fenlei_train
 from fenlei import text
-from fenlei_train import network, run
-from fenlei_train.architectures import ARCHITECTURES
+from fenlei_train.architectures import ARCHITECTURES, network
+from fenlei_train.runs import run
 
 CASES = [
     *((name, "fp32", "onnx") for name in ARCHITECTURES),

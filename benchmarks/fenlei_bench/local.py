@@ -10,9 +10,9 @@ from typing import Any
 
 import fenlei
 from fenlei import modelfile
+from fenlei._util.machine import peak_memory
 from fenlei.backends import ON_GPU, automatic, working
 from fenlei.backends.nvml import GpuPeak
-from fenlei.machine import peak_memory
 from fenlei_bench.rows import Grid, Row, Sample, summarise
 from fenlei_bench.texts import make_batches
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fenlei.files import written_whole
+from fenlei._util.files import written_whole
 from fenlei_bench.rows import Row
 
 

@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
+from fenlei._util.terminal import print_table, printable, results
 from fenlei.errors import InputError
-from fenlei.terminal import print_table, printable, results
 
 MAX_BATCH_CHARACTERS = 10_000_000
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import cyclopts
 
+from fenlei._util.terminal import remark
 from fenlei.errors import FenleiError, InputError
-from fenlei.terminal import remark
 from serving.harness import LOAD_CORE
 
 from . import commands, in_process, network, table

@@ -17,8 +17,8 @@ from tritonclient.utils import (  # type: ignore[import-untyped, import-not-foun
 )
 
 import fenlei
+from fenlei._util.network import SERVICE
 from fenlei.inference.v1 import inference_pb2
-from fenlei.network import SERVICE
 from fenlei.v1 import classifier_pb2 as pb
 from serving.harness import FENLEI, NO_PROXY, PLAIN_SERVER, plain_channel, running
 from serving.plain_server import INFERENCE

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from fenlei._util.files import write_whole
 from fenlei.errors import InputError
-from fenlei.files import write_whole
 from fenlei_bench.kit import median_seconds
 
 from .workloads import Line, Setup

@@ -6,8 +6,8 @@ from typing import Annotated
 import cyclopts
 from cyclopts import Parameter
 
+from fenlei._util.terminal import results
 from fenlei.errors import FenleiError, InputError
-from fenlei.terminal import results
 from papers import report
 from papers.experiments import EXPERIMENTS
 from papers.lab import Lab

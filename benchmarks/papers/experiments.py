@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fenlei_train.typos import Typist
+from fenlei_train.rows.typos import Typist
 from papers.baselines import BASELINES
 from papers.lab import Lab, Trial, accuracy
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from fenlei.files import write_whole, written_whole
+from fenlei._util.files import write_whole, written_whole
 from papers.experiments import Cells, Experiment
 from papers.lab import Result
 

@@ -21,15 +21,15 @@ from torch import Tensor, nn
 import fenlei
 import fenlei_export
 from fenlei import spec, text
-from fenlei.arrays import Ints
-from fenlei.terminal import print_table
+from fenlei._util.arrays import Ints
+from fenlei._util.terminal import print_table
 from fenlei.text import Encoded, Indices
 from fenlei.transcription.pinyin import romaniser
 from fenlei_bench.kit import DATA_SETS, median_seconds, use_one_core
 from fenlei_export import graph
-from fenlei_train import run as runs
-from fenlei_train.architectures.char_cnn import CharCnn, CharCnnShape
-from fenlei_train.network import Scorer
+from fenlei_train.architectures.network import Scorer
+from fenlei_train.architectures.papers.char_cnn import CharCnn, CharCnnShape
+from fenlei_train.runs import run as runs
 
 Calls = dict[str, Callable[[], Sequence[object]]]
 Batches = Callable[[Encoded], list[tuple[Indices, Ints]]]

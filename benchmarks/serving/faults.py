@@ -18,9 +18,9 @@ import numpy as np
 import psutil
 
 import fenlei
+from fenlei._util.network import SERVICE
 from fenlei.client import Credentials
 from fenlei.client.connection import Connection
-from fenlei.network import SERVICE
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_bench.remote import Load
 

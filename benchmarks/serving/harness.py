@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 from google.protobuf.message import Message
 
-from fenlei.network import SERVICE
+from fenlei._util.network import SERVICE
 from fenlei_serve.ports import free_port
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]

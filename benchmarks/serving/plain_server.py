@@ -15,8 +15,8 @@ from typing import Any
 import grpc
 import numpy as np
 
+from fenlei._util.network import SERVICE
 from fenlei.inference.v1 import inference_pb2
-from fenlei.network import SERVICE
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve.process import settle
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from fenlei._util.files import written_whole
 from fenlei.data import Dataset
-from fenlei.files import written_whole
 from peers import FastText
 
 BUCKETS = 200_000  # a tenth of the default, which favours its speed and its start

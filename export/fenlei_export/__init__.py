@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fenlei.lazy import lazy_names
+from fenlei._util.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fenlei_export.exporting import export

@@ -9,18 +9,18 @@ from pathlib import Path
 import msgspec
 import onnx
 
-from fenlei import backends, modelfile, profiles, text
-from fenlei.backends import budget
+from fenlei import backends, modelfile, text
+from fenlei._util.files import StrPath, check_output, write_whole
+from fenlei.backends import budget, profiles
 from fenlei.backends.tensorrt import building
 from fenlei.errors import ExportError, InputError
-from fenlei.files import StrPath, check_output, write_whole
 from fenlei.modelfile import ModelFile
 from fenlei_export import graph, parity, triton
-from fenlei_export.half import to_fp16
-from fenlei_export.quantising import to_int8
-from fenlei_train import run as runs
-from fenlei_train.network import Scorer
-from fenlei_train.tables import quantise_tables
+from fenlei_export.precision.half import to_fp16
+from fenlei_export.precision.quantising import to_int8
+from fenlei_train.architectures.network import Scorer
+from fenlei_train.architectures.tables import quantise_tables
+from fenlei_train.runs import run as runs
 
 PRECISIONS = ("fp32", "fp16", "int8")
 TARGETS = ("onnx", "tensorrt", "triton")

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from fenlei import __version__, modelfile, spec
 from fenlei.backends.pieces import FEATURES_NAME
-from fenlei_export.rewriting import watch
-from fenlei_train.network import Scorer, probabilities
+from fenlei_export.precision.rewriting import watch
+from fenlei_train.architectures.network import Scorer, probabilities
 
 OPSET = 18
 _PREFIX = "network."

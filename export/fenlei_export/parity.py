@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fenlei import backends, spec, text
-from fenlei.arrays import Bools, Floats
-from fenlei.decisions import Decider
+from fenlei._util.arrays import Bools, Floats
 from fenlei.errors import BackendError, ExportError
+from fenlei.labels import Decider
 from fenlei.modelfile import ModelFile
-from fenlei_train import network
-from fenlei_train.network import Scorer
-from fenlei_train.run import Rows
+from fenlei_train.architectures import network
+from fenlei_train.architectures.network import Scorer
+from fenlei_train.runs.run import Rows
 
 # Made up, so that a model file holds none of its owner's texts.
 PROBE_TEXTS = [

@@ -8,12 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from fenlei import profiles
-from fenlei.arrays import Floats
-from fenlei.backends import budget
+from fenlei._util.arrays import Floats
+from fenlei.backends import budget, profiles
+from fenlei.backends.profiles import Profile
 from fenlei.errors import BackendError
 from fenlei.modelfile import ModelFile
-from fenlei.profiles import Profile
 
 # Each module has `open_backend(file: ModelFile, options: Options) -> Backend` and
 # `describe() -> str`. Either, or the import itself, raises BackendError if it cannot run here.

@@ -4,10 +4,10 @@ import gc
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from fenlei import profiles
+from fenlei.backends import profiles
+from fenlei.backends.profiles import MB, Profile
 from fenlei.errors import BackendError
 from fenlei.modelfile import ModelFile
-from fenlei.profiles import MB, Profile
 
 PIECE_LENGTH = 1024  # a model that reads texts whole runs longer ones in pieces
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fenlei import spec
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.backends import Options
 from fenlei.backends.graph import BucketedBackend
 from fenlei.errors import BackendError

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fenlei import spec, text
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.backends import pieces
 from fenlei.backends.budget import Limits
 from fenlei.errors import BackendError

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fenlei import spec
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
+from fenlei._util.extras import install_advice
 from fenlei.backends import Options
 from fenlei.backends.graph import GraphBackend
 from fenlei.errors import BackendError
-from fenlei.extras import install_advice
 from fenlei.modelfile import ModelFile
 
 try:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fenlei import spec
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.modelfile import ModelFile, tables
 from fenlei.text import Encoded
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import grpc
 
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei.client.base import BaseClient
 from fenlei.client.connection import Connection
 from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Wanted, want

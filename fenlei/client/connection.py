@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import grpc
 from cyclopts import Parameter
 
+from fenlei._util.network import SERVICE, checked_token, find_token, is_loopback
+from fenlei._util.terminal import printable
 from fenlei.errors import FenleiError, InputError
-from fenlei.network import SERVICE, checked_token, find_token, is_loopback
-from fenlei.terminal import printable
 from fenlei.v1 import classifier_pb2 as pb
 
 # No call changes anything, so any may be repeated. A server that is shutting down answers

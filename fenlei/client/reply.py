@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fenlei.arrays import Floats, regroup
+from fenlei._util.arrays import Floats, regroup
 from fenlei.v1 import classifier_pb2 as pb
 
 # As in fenlei.decisions, which would make every client import Numba.

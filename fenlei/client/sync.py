@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import grpc
 
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei.client.base import BaseClient
 from fenlei.client.plan import MERGE_UP_TO, MERGE_WAIT, Group, Plan, Wanted, want
 from fenlei.client.reply import Answer, Reply

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from fenlei._util.terminal import printable
 from fenlei.data.limits import MAX_COLUMNS
 from fenlei.errors import DataError
-from fenlei.terminal import printable
 
 Columns = dict[str, list[Any]]
 

@@ -12,11 +12,11 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from fenlei._util.files import written_whole
 from fenlei.data.delimited import FORMULA
 from fenlei.data.limits import EXCEL_CELL_LENGTH, EXCEL_ROWS, MAX_COLUMNS
 from fenlei.data.table import Columns, as_text, as_texts, quoted
 from fenlei.errors import OutputError
-from fenlei.files import written_whole
 
 SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 

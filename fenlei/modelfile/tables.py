@@ -3,7 +3,7 @@
 import numpy as np
 
 from fenlei import spec
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.modelfile import ModelFile
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei_serve.errors import Abandoned, Busy
 
 # Padding that a batch may add to a piece: this share of its length, and a few characters more.

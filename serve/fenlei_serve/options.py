@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from fenlei import profiles
+from fenlei.backends import profiles
 from fenlei.errors import InputError
 
 _MODELS = Parameter(group=Group.create_ordered("Models"))

@@ -3,8 +3,8 @@
 import os
 import socket
 
+from fenlei._util.network import join_address
 from fenlei.errors import InputError
-from fenlei.network import join_address
 
 
 def listening_socket(host: str, port: int) -> socket.socket:

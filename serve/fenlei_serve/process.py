@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from types import FrameType
 
-from fenlei.machine import usable_cores
+from fenlei._util.machine import usable_cores
 
 
 class StopSignal:

@@ -4,8 +4,8 @@ import hmac
 import ssl
 from pathlib import Path
 
+from fenlei._util.network import TOKEN_VARIABLE, find_token, is_loopback
 from fenlei.errors import InputError
-from fenlei.network import TOKEN_VARIABLE, find_token, is_loopback
 from fenlei_serve.options import ServeOptions
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 import fenlei
-from fenlei.arrays import Floats
-from fenlei.decisions import NO_LABEL
+from fenlei._util.arrays import Floats
+from fenlei.labels import NO_LABEL
 from fenlei_serve.batching import Batcher
 from fenlei_serve.metrics import Metrics, Series
 from fenlei_serve.options import ServeOptions

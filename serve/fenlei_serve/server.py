@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fenlei.files import StrPath
-from fenlei.network import join_address
+from fenlei._util.files import StrPath
+from fenlei._util.network import join_address
 from fenlei_serve.inference import InferenceService
 from fenlei_serve.logs import log
 from fenlei_serve.metrics import Counts, Metrics

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 
-from fenlei.decisions import NO_LABEL
-from fenlei.machine import peak_memory
-from fenlei.network import SERVICE
+from fenlei._util.machine import peak_memory
+from fenlei._util.network import SERVICE
+from fenlei.labels import NO_LABEL
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve.errors import BadRequest
 from fenlei_serve.models import ModelSet

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import msgspec
 
-from fenlei.arrays import Floats, Ints, regroup
+from fenlei._util.arrays import Floats, Ints, regroup
 from fenlei.inference.v1 import inference_pb2 as pb
 from fenlei_serve.errors import BadRequest
 

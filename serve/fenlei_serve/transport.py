@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from fenlei.network import SERVICE, join_address
+from fenlei._util.network import SERVICE, join_address
 from fenlei_serve.errors import BadRequest, Busy, Refusal, Unauthenticated
 from fenlei_serve.logs import log_fault
 from fenlei_serve.metrics import Metrics

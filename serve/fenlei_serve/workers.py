@@ -13,9 +13,9 @@ from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from fenlei._util.machine import usable_cores
+from fenlei._util.network import join_address
 from fenlei.errors import FenleiError, InputError
-from fenlei.machine import usable_cores
-from fenlei.network import join_address
 from fenlei_serve.logs import log, log_to_stderr
 from fenlei_serve.metrics import Counts, added_up, without_gauges
 from fenlei_serve.options import ServeOptions

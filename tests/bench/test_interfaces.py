@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fenlei.machine import usable_cores
+from fenlei._util.machine import usable_cores
 from fenlei_bench.kit import DATA_SETS
 
 pytestmark = pytest.mark.skipif(

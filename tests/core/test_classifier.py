@@ -10,8 +10,8 @@ import onnxruntime
 import pytest
 
 import fenlei
-from fenlei.decisions import Decider
 from fenlei.errors import BackendError, InputError
+from fenlei.labels import Decider
 
 OUTAGE = "我们小区突然停电了，快来修"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from fenlei.cli import COMMANDS
+from fenlei._util.files import written_whole
 from fenlei.errors import OutputError
-from fenlei.files import written_whole
+from fenlei_cli.main import COMMANDS
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 
@@ -60,7 +60,7 @@ def test_a_missing_extra_gives_the_install_command(sample_file, tmp_path):
 
 
 def without(module, *args):
-    code = f"import sys; sys.modules[{module!r}] = None; from fenlei.cli import main; main()"
+    code = f"import sys; sys.modules[{module!r}] = None; from fenlei_cli.main import main; main()"
     command = [sys.executable, "-c", code, *map(str, args)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from fenlei.comparison import compare
 from fenlei.data import Dataset
-from fenlei.decisions import Decider
-from fenlei.metrics import Outcome, chance_of_losses
+from fenlei.evaluation.comparison import compare
+from fenlei.evaluation.metrics import Outcome, chance_of_losses
+from fenlei.labels import Decider
 
 
 def outcome(answers, truth, labels="abc", confidence=0.9):

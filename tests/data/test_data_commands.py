@@ -8,10 +8,10 @@ import sys
 import pytest
 
 import fenlei
-from fenlei.commands.inspect import inspect
-from fenlei.commands.predict import predict
 from fenlei.data import writers
 from fenlei.errors import DataError, OutputError
+from fenlei_cli.commands.inspect import inspect
+from fenlei_cli.commands.predict import predict
 
 TEXTS = ["我们小区停电了，什么时候来电", "", "\u3000", "这个月的电费是多少,帮我查一下"]
 

@@ -8,7 +8,7 @@ import fenlei_train
 from fenlei.backends.tensorrt import building
 from fenlei.errors import BackendError
 from fenlei_export.exporting import Converter
-from fenlei_train import run as runs
+from fenlei_train.runs import run as runs
 
 
 @pytest.fixture(autouse=True)

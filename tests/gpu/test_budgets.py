@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fenlei
-from fenlei import backends, modelfile, profiles
-from fenlei.backends import Options, budget, cuda, tensorrt
+from fenlei import backends, modelfile
+from fenlei.backends import Options, budget, cuda, profiles, tensorrt
 from fenlei.backends.budget import Limits
 from fenlei.backends.onnx import OnnxBackend
+from fenlei.backends.profiles import MB, Profile
 from fenlei.backends.tensorrt import cache as engines
 from fenlei.errors import BackendError, InputError
-from fenlei.profiles import MB, Profile
 
 
 @pytest.fixture(scope="module")

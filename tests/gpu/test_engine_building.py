@@ -6,8 +6,7 @@ import onnx
 import pytest
 
 import fenlei_export
-from fenlei import profiles
-from fenlei.backends import budget
+from fenlei.backends import budget, profiles
 from fenlei.backends.tensorrt import building
 from fenlei.errors import BackendError, InputError
 from fenlei_train.architectures import ARCHITECTURES

@@ -9,7 +9,7 @@ import torch
 
 import fenlei_train
 from fenlei import backends
-from fenlei.profiles import MB, Profile
+from fenlei.backends.profiles import MB, Profile
 from fenlei_export import parity
 from fenlei_train.architectures import ARCHITECTURES
 

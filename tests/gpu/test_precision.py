@@ -11,8 +11,8 @@ import fenlei_train
 from fenlei import backends, spec, text
 from fenlei.errors import ExportError, InputError
 from fenlei_export import parity
-from fenlei_train import run as runs
 from fenlei_train.architectures import ARCHITECTURES
+from fenlei_train.runs import run as runs
 
 CASES = [(arch, "fp16") for arch in ARCHITECTURES] + [("char-cnn", "int8"), ("falcon", "int8")]
 

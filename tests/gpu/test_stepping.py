@@ -9,13 +9,14 @@ import torch
 from torch import nn
 
 import fenlei_train
+from fenlei.backends.profiles import MB, Profile
 from fenlei.errors import InputError
-from fenlei.profiles import MB, Profile
-from fenlei_train import loop, stepping
-from fenlei_train.architectures.layers import Dropout
-from fenlei_train.examples import Examples
-from fenlei_train.feeding import Batch, Feed
-from fenlei_train.stepping import Stepper
+from fenlei_train import loop
+from fenlei_train.architectures.papers.layers import Dropout
+from fenlei_train.loop import stepping
+from fenlei_train.loop.feeding import Batch, Feed
+from fenlei_train.loop.stepping import Stepper
+from fenlei_train.rows.examples import Examples
 
 CPU = torch.device("cpu")
 

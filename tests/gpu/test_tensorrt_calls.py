@@ -19,9 +19,9 @@ import pytest
 
 import fenlei
 from fenlei import backends, modelfile, spec
+from fenlei.backends.profiles import Profile
 from fenlei.backends.tensorrt import building
 from fenlei.errors import BackendError
-from fenlei.profiles import Profile
 
 
 class Gpu:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from fenlei import corpus
-from fenlei.commands.corpus import sogou, split
-from fenlei.data import read_labelled
+from fenlei.data import corpus, read_labelled
 from fenlei.errors import DataError, InputError, OutputError
+from fenlei_cli.commands.corpus import sogou, split
 
 BODY = "这是一篇足够长的文章，它的字数超过了二十个字。"
 

@@ -9,8 +9,9 @@ from torch import nn
 
 import fenlei_train
 from fenlei.errors import InputError
-from fenlei_train import architectures, inputs, run, vectors
-from fenlei_train.architectures import falcon, layers
+from fenlei_train import architectures
+from fenlei_train.architectures.papers import falcon, inputs, layers, vectors
+from fenlei_train.runs import run
 from fenlei_train.settings import Settings
 
 NAMES = [name for name in architectures.ARCHITECTURES if name not in ("fold", "convnet-large")]

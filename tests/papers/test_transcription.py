@@ -20,7 +20,7 @@ from fenlei.errors import InputError
 from fenlei.transcription import Transcriber
 from fenlei.transcription.pinyin import STYLES, romaniser
 from fenlei.transcription.words import segmenter
-from fenlei_train import network
+from fenlei_train.architectures import network
 
 GOLDEN = json.loads(Path(__file__).with_name("pinyin.json").read_text("utf-8"))
 PIECES = [

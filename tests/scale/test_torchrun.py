@@ -15,9 +15,9 @@ import trainings
 
 import fenlei_train
 from fenlei import text
-from fenlei_train import network, run
-from fenlei_train.architectures import ARCHITECTURES
-from fenlei_train.feeding import Batch
+from fenlei_train.architectures import ARCHITECTURES, network
+from fenlei_train.loop.feeding import Batch
+from fenlei_train.runs import run
 
 FAMILIES = ["char-cnn", "convrec", "falcon", "text-cnn", "rcnn"]
 ROWS, EPOCHS = 300, 4

@@ -9,7 +9,7 @@ import sys
 import torch
 
 import fenlei_train
-from fenlei import cli
+from fenlei_cli import main as cli
 
 
 def leave_nothing_to_chance(patch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fenlei_serve.command import serve
+from fenlei_cli.commands.serve import serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

@@ -9,8 +9,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from serve_helpers import Stub, eventually, refused, scrape
 
 import fenlei
-from fenlei.decisions import Decider
 from fenlei.errors import InputError
+from fenlei.labels import Decider
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve import Server
 

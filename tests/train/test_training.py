@@ -13,9 +13,13 @@ import fenlei_train
 from fenlei import text
 from fenlei.errors import DataError, ExportError, InputError, ModelError, OutputError
 from fenlei_export import graph
-from fenlei_train import examples, loop, network, run, thresholds
-from fenlei_train.checkpoint import Epoch
-from fenlei_train.examples import Examples
+from fenlei_train import loop
+from fenlei_train.architectures import network
+from fenlei_train.loop.checkpoint import Epoch
+from fenlei_train.rows import examples
+from fenlei_train.rows.examples import Examples
+from fenlei_train.runs import run
+from fenlei_train.tuning import thresholds
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 import fenlei
-from fenlei_train.typos import Typist
+from fenlei_train.rows.typos import Typist
 
 
 def test_typos_are_homophones_at_the_rate_asked_for():

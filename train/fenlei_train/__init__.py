@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fenlei.lazy import lazy_names
+from fenlei._util.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from fenlei_train.pipeline import train
+    from fenlei_train.runs.pipeline import train
 
 __all__ = ["SAMPLE", "train"]
-__getattr__ = lazy_names(__name__, train="pipeline")
+__getattr__ = lazy_names(__name__, train="runs.pipeline")
 
 # Messages to an electric utility, model-written and model-labelled.
 SAMPLE = Path(__file__).parent / "data" / "utility-messages.tsv"

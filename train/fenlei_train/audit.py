@@ -4,16 +4,16 @@ import numpy as np
 import torch
 from msgspec import Struct
 
+from fenlei._util.terminal import progress_bar
 from fenlei.data import Dataset
 from fenlei.errors import DataError
-from fenlei.terminal import progress_bar
-from fenlei_train import calibration
 from fenlei_train.architectures.fold import linear, plan, vocabulary
-from fenlei_train.examples import Examples, duplicate_groups, groups_by_label
+from fenlei_train.architectures.network import probabilities
 from fenlei_train.loop import Task
-from fenlei_train.network import probabilities
-from fenlei_train.preparing import label_names
+from fenlei_train.rows.examples import Examples, duplicate_groups, groups_by_label
+from fenlei_train.rows.preparing import label_names
 from fenlei_train.settings import Settings
+from fenlei_train.tuning import calibration
 
 FOLDS = 5
 _COST = 0.3  # low, so that the model does not bend to wrong labels

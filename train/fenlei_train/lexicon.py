@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 
 PATH = Path(__file__).parent / "data" / "lexicon.safetensors"
 

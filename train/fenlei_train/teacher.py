@@ -15,13 +15,16 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fenlei import text
+from fenlei._util.terminal import progress_bar
 from fenlei.data import ReadOptions, read_texts
 from fenlei.errors import InputError
-from fenlei.terminal import progress_bar
-from fenlei_train import calibration, loop, network, storage
-from fenlei_train.examples import Examples, fingerprint
+from fenlei_train import loop
+from fenlei_train.architectures import network
 from fenlei_train.loop import Recipe, Task
-from fenlei_train.stepping import has_bfloat16
+from fenlei_train.loop.stepping import has_bfloat16
+from fenlei_train.rows.examples import Examples, fingerprint
+from fenlei_train.runs import storage
+from fenlei_train.tuning import calibration
 
 CACHE_FOLDER, WEIGHTS_NAME = "teacher", "weights.safetensors"
 

@@ -9,13 +9,13 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 from fenlei import text
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
+from fenlei._util.compiling import compile_for
+from fenlei._util.machine import usable_cores
 from fenlei.backends import Options
 from fenlei.backends.native import kernel
 from fenlei.backends.native.folding import fold_tables
-from fenlei.compiling import compile_for
 from fenlei.errors import BackendError, InputError
-from fenlei.machine import usable_cores
 from fenlei.modelfile import ModelFile
 
 _PIECE = 20_000  # characters that a thread takes at a time: about half a millisecond of work

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei import spec
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei.backends.native.kernel import HEAD_LANES, LANES, MAP_LANES, Tables
 from fenlei.modelfile import ModelFile, tables
 

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei.backends.native.simd import (
     floats,
     largest,

@@ -3,7 +3,7 @@
 from functools import partial
 from queue import SimpleQueue
 
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.backends import Options
 from fenlei.backends.graph import BucketedBackend
 from fenlei.backends.tensorrt import building, cache

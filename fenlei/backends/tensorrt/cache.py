@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from fenlei._util.files import write_whole
 from fenlei.backends.budget import Limits
 from fenlei.errors import OutputError
-from fenlei.files import write_whole
 from fenlei.modelfile import ModelFile
 
 KEPT = 16  # engines, or a server that is given a new model each day would fill its disk

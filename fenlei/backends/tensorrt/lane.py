@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei import spec
-from fenlei.arrays import Floats, Ints
+from fenlei._util.arrays import Floats, Ints
 from fenlei.backends.budget import Limits
 from fenlei.backends.tensorrt.building import TensorRt
 from fenlei.errors import BackendError

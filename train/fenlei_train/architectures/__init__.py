@@ -16,18 +16,18 @@ class Entry(NamedTuple):
 
 ARCHITECTURES = {
     "fold": Entry("fold", "lexicon, convolution and n-grams; the fastest and most accurate"),
-    "char-cnn": Entry("char_cnn", "Huang 2016: three convolutions and a dense layer"),
-    "char-cnn-1": Entry("char_cnn", "the same with one convolution of 350 maps"),
-    "char-cnn-2": Entry("char_cnn", "the same with two convolutions"),
-    "char-cnn-fc2": Entry("char_cnn", "the same with three convolutions and two dense layers"),
-    "convnet": Entry("convnet", "Zhang 2015: six convolutions of 256 maps"),
-    "convnet-large": Entry("convnet", "the same with 1,024 maps: 27 million parameters"),
-    "convrec": Entry("convnet", "Xiao and Cho 2016: three convolutions and an LSTM"),
-    "falcon": Entry("falcon", "Li 2018: a residual and a dense branch, joined and shuffled"),
-    "resnet": Entry("falcon", "Falcon's residual branch alone"),
-    "densenet": Entry("falcon", "Falcon's dense branch alone (DenseNet-BC)"),
-    "text-cnn": Entry("text_cnn", "Kim 2014: convolutions of three widths, side by side"),
-    "rcnn": Entry("rcnn", "Lai 2015: an LSTM each way, and a max over time"),
+    "char-cnn": Entry("papers.char_cnn", "Huang 2016: three convolutions and a dense layer"),
+    "char-cnn-1": Entry("papers.char_cnn", "the same with one convolution of 350 maps"),
+    "char-cnn-2": Entry("papers.char_cnn", "the same with two convolutions"),
+    "char-cnn-fc2": Entry("papers.char_cnn", "the same with two dense layers"),
+    "convnet": Entry("papers.convnet", "Zhang 2015: six convolutions of 256 maps"),
+    "convnet-large": Entry("papers.convnet", "the same with 1,024 maps: 27 million parameters"),
+    "convrec": Entry("papers.convnet", "Xiao and Cho 2016: three convolutions and an LSTM"),
+    "falcon": Entry("papers.falcon", "Li 2018: a residual and a dense branch, joined and shuffled"),
+    "resnet": Entry("papers.falcon", "Falcon's residual branch alone"),
+    "densenet": Entry("papers.falcon", "Falcon's dense branch alone (DenseNet-BC)"),
+    "text-cnn": Entry("papers.text_cnn", "Kim 2014: convolutions of three widths, side by side"),
+    "rcnn": Entry("papers.rcnn", "Lai 2015: an LSTM each way, and a max over time"),
 }
 
 

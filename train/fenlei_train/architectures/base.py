@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from fenlei_train import calibration, loop, network
+from fenlei_train import loop
+from fenlei_train.architectures import network
+from fenlei_train.architectures.network import Network
 from fenlei_train.loop import Recipe, Task
-from fenlei_train.network import Network
+from fenlei_train.tuning import calibration
 
 
 class Fitted(NamedTuple):

@@ -4,13 +4,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fenlei_train import calibration, loop
+from fenlei_train import loop
 from fenlei_train.architectures.base import Architecture, Fitted
 from fenlei_train.architectures.fold import linear, plan, vocabulary
 from fenlei_train.architectures.fold.learner import Learner
 from fenlei_train.architectures.fold.network import Fold, FoldShape
+from fenlei_train.architectures.network import LONGEST_CHECKED, run
 from fenlei_train.loop import Task
-from fenlei_train.network import LONGEST_CHECKED, run
+from fenlei_train.tuning import calibration
 
 _USUAL_FACTORS = (2.0, 0.5, 0.5)  # of the logits of the SVM, naive Bayes and the convolution
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3

@@ -11,12 +11,12 @@ from torch.nn import functional
 from fenlei import spec
 from fenlei.text import Indices
 from fenlei_train import lexicon
-from fenlei_train.alphabet import look_up
+from fenlei_train.architectures.alphabet import look_up
 from fenlei_train.architectures.fold import trie
 from fenlei_train.architectures.fold.network import Convolution
 from fenlei_train.architectures.fold.plan import Plan
 from fenlei_train.architectures.fold.vocabulary import Vocabulary
-from fenlei_train.network import Network, Shape, uniform
+from fenlei_train.architectures.network import Network, Shape, uniform
 
 _VECTOR_NOISE = 0.5
 _POSITION_DROPOUT = 0.1

@@ -11,10 +11,11 @@ import torch
 from scipy import sparse
 
 from fenlei import spec
-from fenlei.arrays import Floats
-from fenlei_train import calibration, lexicon
+from fenlei._util.arrays import Floats
+from fenlei_train import lexicon
 from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence, presence
-from fenlei_train.examples import Examples
+from fenlei_train.rows.examples import Examples
+from fenlei_train.tuning import calibration
 
 _VECTOR_WEIGHT = 0.3  # the size of a text's summed vectors, where that of its counts is 1
 _CHARACTER_VECTOR_WEIGHT = 0.3  # a character's vector says less of its use than a word's

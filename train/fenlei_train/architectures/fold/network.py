@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fenlei import spec
-from fenlei_train.alphabet import look_up
+from fenlei_train.architectures.alphabet import look_up
 from fenlei_train.architectures.fold import trie
-from fenlei_train.network import Network, Shape, uniform
-from fenlei_train.tables import Table
+from fenlei_train.architectures.network import Network, Shape, uniform
+from fenlei_train.architectures.tables import Table
 
 
 class FoldShape(Shape, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fenlei.errors import InputError
-from fenlei_train.alphabet import MAX_CHARACTERS, Alphabet
+from fenlei_train.architectures.alphabet import MAX_CHARACTERS, Alphabet
 from fenlei_train.loop import Recipe, Task
 
 DEFAULT_SIZE = 11_800_000

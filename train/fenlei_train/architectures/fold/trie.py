@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from fenlei.arrays import Ints
+from fenlei._util.arrays import Ints
 from fenlei.spec import BASE, PARENT, TRIE_DEPTH, WORD
 from fenlei.text import Indices
-from fenlei_train.alphabet import look_up
+from fenlei_train.architectures.alphabet import look_up
 
 # A key is up to four symbols of 16 bits, the last one lowest. So a key under 2**16 is a symbol,
 # `key >> 16` is its parent's, and sorted keys are in order of length, with siblings together.

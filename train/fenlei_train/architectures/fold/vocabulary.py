@@ -7,14 +7,14 @@ import torch
 from scipy import sparse
 
 from fenlei import spec, text
-from fenlei.arrays import Floats
+from fenlei._util.arrays import Floats
 from fenlei.text import Indices
 from fenlei_train import lexicon
-from fenlei_train.alphabet import FIRST_CHARACTER, Alphabet, characters_by_frequency
+from fenlei_train.architectures.alphabet import FIRST_CHARACTER, Alphabet, characters_by_frequency
 from fenlei_train.architectures.fold import trie
 from fenlei_train.architectures.fold.plan import Plan
 from fenlei_train.architectures.fold.trie import Trie
-from fenlei_train.examples import Examples
+from fenlei_train.rows.examples import Examples
 
 _BUDGET = 1 << 18  # positions walked at a time
 

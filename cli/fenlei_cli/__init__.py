@@ -1,0 +1,1 @@
+"""The `fenlei` command. Only this package knows flags, and only it prints."""

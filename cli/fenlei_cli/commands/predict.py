@@ -1,0 +1,162 @@
+"""`fenlei predict`: a label for every row of a file, in order and in constant memory."""
+
+import os
+import sys
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+from cyclopts import Parameter, validators
+
+import fenlei
+from fenlei._util.files import check_output
+from fenlei._util.terminal import printable, progress_bar, remark
+from fenlei.bulk.labelling import Labeller, Rows
+from fenlei.data import ReadOptions, writers
+from fenlei.data.dataset import stream_texts
+from fenlei.data.source import STDIN, is_ordinary_file
+from fenlei.data.table import Chunk, Columns, Report, as_text, beside
+from fenlei.errors import InputError
+
+_Labelled = Iterable[tuple[Chunk, list[str], Columns]]
+
+_SHOWN_CHARACTERS = 60
+
+
+def predict(
+    model: Path,
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)] = STDIN,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    force: bool = False,
+    backend: str = "auto",
+    top_k: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    explain: bool = False,
+    ray: str | None = None,
+    read: ReadOptions = ReadOptions(),
+) -> None:
+    """Label every row of a file. Prints JSON Lines when piped.
+
+    Parameters
+    ----------
+    model
+        A model file or a run folder.
+    file
+        A data file or folder, or - for standard input.
+    output
+        Write to this .jsonl, .csv, .tsv, .xlsx or .parquet file.
+    force
+        Replace the output if it exists.
+    backend
+        auto, native, onnx, cuda or tensorrt.
+    top_k
+        Also give this many best labels, with their scores.
+    explain
+        Also give the parts of each text that speak most for its label.
+    ray
+        Score on the Ray cluster whose head is at this HOST:PORT.
+    """
+    if output:
+        _check_output(output, model, file, force)
+    labeller = Labeller(fenlei.load(model, backend), top_k, explain)
+    if typed := file == STDIN and sys.stdin.isatty():
+        if ray is not None:
+            raise InputError("--ray needs a file, a folder or a pipe to read.")
+        remark("Type a text and press Enter. Ctrl-C ends.")
+
+    reports: list[Report] = []
+    rows: Rows = stream_texts(file, read, reports, most_rows=labeller.chunk_rows)
+    if output and output.suffix.lower() == ".xlsx":
+        # Count first. A file is then read again; a pipe's rows have to be kept.
+        if is_ordinary_file(file):
+            for _ in _within_excel(stream_texts(file, read, []), output):
+                pass
+        else:
+            rows = list(_within_excel(rows, output))
+
+    stdout = sys.stdout  # `stream_on` replaces it
+    if ray is None:
+        _write(labeller.stream(rows, read_ahead=not typed), output, stdout, quiet=typed)
+    else:
+        from fenlei.bulk.cluster import stream_on
+
+        with stream_on(ray, labeller, model, rows) as labelled:
+            _write(labelled, output, stdout, quiet=False)
+
+    notes = [note for report in reports for note in report.notes()]
+    remark(*notes, labeller.summary() + (f" Wrote {output}." if output else ""))
+
+
+def _write(labelled: _Labelled, output: Path | None, stdout: TextIO, *, quiet: bool) -> None:
+    if output is None and stdout.isatty():
+        for _, texts, results in labelled:
+            _show(texts, results, stdout)
+        return
+    flat = output is not None and output.suffix.lower() in writers.SPREADSHEET_SUFFIXES
+    with closing(_output_chunks(labelled, flat=flat, quiet=quiet)) as chunks:
+        if output:
+            writers.write_table(chunks, output)
+        else:
+            writers.write_json_lines(chunks, stdout.buffer)
+
+
+def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
+    writers.check_format(output)
+    inputs = [model] if model.is_file() else []  # a run folder is a fair place for an output
+    if file == STDIN:
+        # As in `predict MODEL -o a.csv < a.csv`.
+        is_stdin = output.exists() and os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()))
+        inputs += [output] if is_stdin else []
+    else:
+        inputs.append(file)
+    check_output(output, force=force, inputs=inputs)
+
+
+def _output_chunks(
+    labelled: _Labelled, *, flat: bool, quiet: bool
+) -> Generator[Columns, None, None]:
+    with progress_bar(quiet=quiet) as bar:
+        task = bar.add_task("Labelling", total=None)
+        for chunk, _, results in labelled:
+            yield beside(chunk.columns, _flattened(results) if flat else results)
+            if chunk.done is not None:
+                bar.update(task, total=1, completed=chunk.done)
+
+
+def _within_excel(rows: Rows, output: Path) -> Rows:
+    total = 0
+    for chunk, texts in rows:
+        total += len(chunk)
+        writers.check_fits_excel(total, output)
+        yield chunk, texts
+
+
+def _flattened(results: Columns) -> Columns:
+    """Lists joined by `|`, for a spreadsheet's cells."""
+    return {
+        name: [_joined(cell) for cell in cells] if cells and isinstance(cells[0], list) else cells
+        for name, cells in results.items()
+    }
+
+
+def _joined(items: list[Any]) -> str:
+    return "|".join(as_text(getattr(item, "text", item)) for item in items)
+
+
+def _show(texts: list[str], results: Columns, stdout: TextIO) -> None:
+    flat = _flattened(results)
+    for index, text in enumerate(texts):
+        row = {name: cells[index] for name, cells in results.items()}
+        if len(text) > _SHOWN_CHARACTERS:
+            text = text[:_SHOWN_CHARACTERS] + "…"
+        scores = row["score"] if isinstance(row["score"], list) else [row["score"] or 0]
+        parts = [flat["label"][index] or "(none)", "|".join(f"{s:.2f}" for s in scores), text]
+        top = zip(row.get("top_labels", ()), row.get("top_scores", ()), strict=True)
+        parts.append(", ".join(f"{label} {score:.2f}" for label, score in top))
+        if row.get("spans"):
+            parts.append(f"because of: {flat['spans'][index]}")
+        if row.get("cut"):
+            parts.append("(cut)")
+        print(printable("  ".join(filter(None, parts))), file=stdout, flush=True)

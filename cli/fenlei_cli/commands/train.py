@@ -1,0 +1,115 @@
+"""`fenlei train`, which trains and then exports."""
+
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import fenlei_export
+import fenlei_train
+from fenlei._util.terminal import remark
+from fenlei.data import ReadOptions
+from fenlei.errors import InputError
+from fenlei_cli.commands.export import Output, print_export
+from fenlei_train.architectures import ARCHITECTURES
+from fenlei_train.settings import PaperOptions, Preset
+
+_ARCH_HELP = "\n\n".join(f"{name}: {entry.summary}." for name, entry in ARCHITECTURES.items())
+_NO_PAPER_OPTIONS = PaperOptions()
+
+
+def train(
+    data: list[Path],
+    /,
+    *,
+    output: Output,
+    dev: Path | None = None,
+    arch: Annotated[str, Parameter(help=_ARCH_HELP)] = "fold",
+    preset: Preset = "accurate",
+    seed: int = 0,
+    epochs: int | None = None,
+    multi_label: bool = False,
+    class_weight: list[str] | None = None,
+    typos: bool = False,
+    min_precision: float | None = None,
+    max_size: str | None = None,
+    teacher: str | None = None,
+    unlabelled: Path | None = None,
+    device: str = "auto",
+    profile: str | None = None,
+    resume: bool = False,
+    force: bool = False,
+    papers: PaperOptions = _NO_PAPER_OPTIONS,
+    read: ReadOptions = ReadOptions(),
+) -> None:
+    """Train a classifier, and export it as OUTPUT/model.onnx.
+
+    Args:
+        data: Labelled files.
+        output: The run folder to write.
+        dev: Labelled rows to tune and report on. By default a tenth of DATA is held out.
+        preset: fast leaves out fold's convolution: quicker to train and to run, and less accurate.
+        seed: The same seed, data and machine give the same model.
+        epochs: The most passes over the data. By default it follows from the data's size.
+            Training ends sooner if half of them, and at least four, bring no gain on dev.
+        multi_label: A row may have several labels.
+        class_weight: LABEL=W: missing this label costs W times as much. May be repeated.
+        typos: Also learn from each row with homophone typos, as a pinyin keyboard makes them.
+        min_precision: Answer "unsure" where that is needed to be right this often, such as 0.95.
+        max_size: The largest model file allowed, such as 1MB.
+        teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
+        unlabelled: More texts for the teacher to label.
+        device: auto, cpu or cuda.
+        profile: A memory budget to train within: a profile's name or a TOML file.
+        resume: Go on with an interrupted run.
+        force: Replace an existing run, once the new one is ready.
+    """
+    class_weights = dict(map(_class_weight, class_weight or []))
+    size = _bytes(max_size) if max_size else None
+    # Whatever export lacks is said now, not after training.
+    exporter = fenlei_export.export
+    import onnxruntime  # noqa: F401
+
+    from fenlei.evaluation.metrics import print_evaluation
+
+    exports = []
+    trained = fenlei_train.train(
+        data,
+        output,
+        dev=dev,
+        read=read,
+        force=force,
+        resume=resume,
+        report=remark,
+        then=lambda draft: exports.append(exporter(draft)),
+        arch=arch,
+        preset=preset,
+        seed=seed,
+        epochs=epochs,
+        multi_label=multi_label,
+        class_weights=class_weights,
+        typos=typos,
+        min_precision=min_precision,
+        max_size=size,
+        teacher=teacher,
+        unlabelled=unlabelled,
+        device=device,
+        profile=profile,
+        **asdict(papers),
+    )
+    print_evaluation(trained.dev, "On the dev rows")
+    print_export(replace(exports[0], path=output / exports[0].path.name))
+
+
+def _class_weight(pair: str) -> tuple[str, float]:
+    if not (match := re.fullmatch(r"(.+)=(\d*\.?\d+)", pair)):
+        raise InputError(f"--class-weight takes LABEL=NUMBER, such as 投诉=3, not {pair!r}.")
+    return match[1], float(match[2])
+
+
+def _bytes(size: str) -> int:
+    if not (match := re.fullmatch(r"(\d*\.?\d+) ?([KM])B?", size.upper())):
+        raise InputError(f"--max-size takes a size such as 800KB or 1.5MB, not {size!r}.")
+    return max(1, int(float(match[1]) * {"K": 1e3, "M": 1e6}[match[2]]))

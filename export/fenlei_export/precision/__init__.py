@@ -1,0 +1,1 @@
+"""Passes that rewrite an ONNX graph in fp16 or int8."""

@@ -1,0 +1,1 @@
+"""Plumbing that the other packages share. None of it is public."""

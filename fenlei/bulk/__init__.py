@@ -1,0 +1,1 @@
+"""Labelling whole files, in this process or on a Ray cluster."""

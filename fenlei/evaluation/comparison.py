@@ -1,0 +1,104 @@
+"""A new model beside an old one on the same rows: what changed, and whether it is a regression."""
+
+import numpy as np
+from msgspec import Struct
+
+from fenlei._util.arrays import Bools
+from fenlei._util.terminal import print_table, results
+from fenlei.data import Dataset
+from fenlei.evaluation.metrics import Outcome, chance_of_losses
+
+# Two equally good models raise a false alarm at most this often: half of it is spent on the
+# overall test, and half is shared among the labels.
+FALSE_ALARMS = 0.05
+_SHOWN_FLIPS = 20
+
+
+class Change(Struct, frozen=True):
+    old_f1: float
+    new_f1: float
+    lost: int  # rows of this label that only the old model finds
+    gained: int
+    regressed: bool
+
+
+class Flip(Struct, frozen=True):
+    row: int
+    text: str
+    truth: list[str]
+    old: list[str]
+    new: list[str]
+
+
+class Comparison(Struct, frozen=True):
+    old_accuracy: float
+    lost: int  # rows that only the old model gets right
+    gained: int
+    regressed: bool
+    labels: dict[str, Change]
+    flips: list[Flip]  # rows whose answer changed; the newly wrong come first
+
+
+def compare(new: Outcome, old: Outcome, data: Dataset) -> Comparison:
+    before, after = old.evaluate(), new.evaluate()
+    present = [name for name, score in after.labels.items() if score.rows]
+    labels = {}
+    for name in present:
+        lost, gained = _changes(_found(old, name), _found(new, name))
+        regressed = chance_of_losses(lost, gained) < FALSE_ALARMS / 2 / len(present)
+        labels[name] = Change(
+            before.labels[name].f1, after.labels[name].f1, lost, gained, regressed
+        )
+
+    flips = []
+    for row in np.argsort(new.right.astype(int) - old.right, kind="stable"):
+        answers = [sorted(side.labels_of(side.chosen[row])) for side in (old, new)]
+        if answers[0] != answers[1]:
+            flips.append(
+                Flip(int(data.rows[row]), data.texts[row], list(data.labels[row]), *answers)
+            )
+    lost, gained = _changes(old.right, new.right)
+    regressed = chance_of_losses(lost, gained) < FALSE_ALARMS / 2
+    regressed |= any(change.regressed for change in labels.values())
+    return Comparison(before.accuracy, lost, gained, regressed, labels, flips)
+
+
+def _found(outcome: Outcome, name: str) -> Bools:
+    column = outcome.names.index(name)
+    return outcome.truth[:, column] & outcome.chosen[:, column]
+
+
+def _changes(old: Bools, new: Bools) -> tuple[int, int]:
+    return int((old & ~new).sum()), int((new & ~old).sum())
+
+
+def print_comparison(comparison: Comparison) -> None:
+    print_table(
+        ["label", "old F1", "new F1", "change", "lost", "gained", ""],
+        (
+            [
+                name,
+                f"{change.old_f1:.1%}",
+                f"{change.new_f1:.1%}",
+                f"{100 * (change.new_f1 - change.old_f1):+.1f}",
+                change.lost,
+                change.gained,
+                "worse beyond noise" if change.regressed else "",
+            ]
+            for name, change in comparison.labels.items()
+        ),
+        "\nAgainst the old model",
+    )
+    if shown := comparison.flips[:_SHOWN_FLIPS]:
+        print_table(
+            ["row", "truth", "old", "new", "text"],
+            (
+                [flip.row, *map("|".join, (flip.truth, flip.old, flip.new)), flip.text[:60]]
+                for flip in shown
+            ),
+            f"\n{len(shown)} of {len(comparison.flips)} changed answers (--json lists all)",
+        )
+    results.print(
+        f"Old accuracy {comparison.old_accuracy:.1%}. "
+        f"{comparison.gained} rows became right and {comparison.lost} became wrong."
+    )

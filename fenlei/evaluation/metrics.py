@@ -1,0 +1,153 @@
+"""How good a model's answers are on labelled rows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, count
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from fenlei._util.arrays import Bools, Floats
+from fenlei._util.terminal import print_table, results
+from fenlei.labels import Decider
+
+_BINS = 15
+
+
+class LabelScore(Struct, frozen=True):
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class Bin(Struct, frozen=True):
+    """Answers of like score: how many, their mean score, and the share that was right."""
+
+    rows: int
+    score: float
+    accuracy: float
+
+
+class Evaluation(Struct, frozen=True):
+    rows: int
+    accuracy: float  # all of a row's labels are right; an unsure answer is not
+    macro_f1: float
+    micro_f1: float
+    answered: float  # the share of rows that were given a label
+    precision: float  # the share of given labels that were right
+    calibration_error: float
+    labels: dict[str, LabelScore]
+    unknown_labels: dict[str, int]  # in the data but not the model; their rows count as errors
+    reliability: list[Bin]
+
+
+class Outcome:
+    """A model's answers beside the true labels. Columns are `names`: the model's labels, then
+    those that only the data has."""
+
+    def __init__(self, decider: Decider, scores: Floats, labels: Sequence[Sequence[str]]) -> None:
+        self.decider, self.scores = decider, scores
+        # Rows have few distinct sets of labels, so the slow work is done once for each set.
+        kinds: dict[tuple[str, ...], int] = defaultdict(count().__next__)
+        kind_of_row = np.fromiter(map(kinds.__getitem__, map(tuple, labels)), np.intp, len(labels))
+        unknown = sorted(set(chain(*kinds)) - set(decider.labels))
+        self.names = decider.labels + unknown
+        column = {name: index for index, name in enumerate(self.names)}
+        truths = np.zeros((len(kinds), len(self.names)), np.bool_)
+        for truth, kind in zip(truths, kinds, strict=True):
+            truth[[column[name] for name in kind]] = True
+        self.truth: Bools = truths.take(kind_of_row, axis=0)
+        self.chosen = decider.chosen(scores)
+        if unknown:
+            self.chosen = np.pad(self.chosen, [(0, 0), (0, len(unknown))])
+        self.right: Bools = _sums(self.truth != self.chosen, axis=1) == 0
+
+    def labels_of(self, row: Bools) -> list[str]:
+        return [self.names[index] for index in np.flatnonzero(row)]
+
+    def candidates(self) -> tuple[Floats, Bools]:
+        """The score of each answer that is in play before thresholds, and whether it is right."""
+        truth = self.truth[:, : self.scores.shape[1]]
+        if self.decider.multi_label:
+            # The many near-zero scores would drown the ones that matter.
+            in_play = self.scores >= 1 / _BINS
+            return self.scores[in_play], truth[in_play]
+        best, scores = self.decider.ranked(self.scores, 1)
+        return scores.ravel(), np.take_along_axis(truth, best, axis=1).ravel()
+
+    def evaluate(self) -> Evaluation:
+        tables = self.truth & self.chosen, self.truth, self.chosen
+        hits, actual, given = (_sums(table, axis=0).tolist() for table in tables)
+        labels = {
+            name: _label_score(*counts)
+            for name, *counts in zip(self.names, hits, actual, given, strict=True)
+            if any(counts)
+        }
+        overall = _label_score(sum(hits), sum(actual), sum(given))
+        bins = _reliability(*self.candidates())
+        gaps = sum(part.rows * abs(part.score - part.accuracy) for part in bins)
+        return Evaluation(
+            rows=len(self.truth),
+            accuracy=float(self.right.mean()),
+            macro_f1=sum(score.f1 for score in labels.values()) / max(len(labels), 1),
+            micro_f1=overall.f1,
+            answered=float(np.mean(_sums(self.chosen, axis=1) > 0)),
+            precision=overall.precision,
+            calibration_error=gaps / max(sum(part.rows for part in bins), 1),
+            labels=labels,
+            unknown_labels={name: labels[name].rows for name in self.names[self.scores.shape[1] :]},
+            reliability=bins,
+        )
+
+
+def _sums(table: Bools, axis: int) -> NDArray[np.intp]:
+    """As `table.sum(axis)`, and many times as fast where few cells are true."""
+    rows, columns = np.divmod(np.flatnonzero(table), table.shape[1])
+    return np.bincount(rows if axis else columns, minlength=table.shape[1 - axis])
+
+
+def _label_score(hits: int, actual: int, given: int) -> LabelScore:
+    return LabelScore(
+        actual, hits / max(given, 1), hits / max(actual, 1), 2 * hits / max(actual + given, 1)
+    )
+
+
+def _reliability(scores: Floats, right: Bools) -> list[Bin]:
+    index = np.minimum(scores * _BINS, _BINS - 1).astype(int)
+    sums = zip(*(np.bincount(index, of).tolist() for of in (None, scores, right)), strict=True)
+    return [Bin(rows, score / rows, hits / rows) for rows, score, hits in sums if rows]
+
+
+def chance_of_losses(losses: int, gains: int) -> float:
+    """How often luck alone would make so many of the changed rows worse (a one-sided sign test)."""
+    changed = losses + gains
+    whole = math.lgamma(changed + 1) - changed * math.log(2)
+    terms = (whole - math.lgamma(k + 1) - math.lgamma(changed - k + 1) for k in range(gains + 1))
+    return min(sum(map(math.exp, terms)), 1.0)
+
+
+def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
+    print_table(
+        ["label", "rows", "precision", "recall", "F1"],
+        (
+            [name, score.rows, f"{score.precision:.1%}", f"{score.recall:.1%}", f"{score.f1:.1%}"]
+            for name, score in evaluation.labels.items()
+        ),
+        title,
+    )
+    results.print(
+        f"{evaluation.rows} rows: accuracy {evaluation.accuracy:.1%}, "
+        f"macro-F1 {evaluation.macro_f1:.1%}, micro-F1 {evaluation.micro_f1:.1%}, "
+        f"calibration error {evaluation.calibration_error:.3f}"
+    )
+    if evaluation.answered < 1:
+        results.print(
+            f"{evaluation.answered:.1%} of rows were given a label, "
+            f"and {evaluation.precision:.1%} of those labels were right."
+        )
+    if evaluation.unknown_labels:
+        names = ", ".join(map(repr, evaluation.unknown_labels))
+        results.print(f"Counted as errors, because the model has no such label: {names}")

@@ -1,0 +1,1 @@
+"""Labelled rows: their split into train and dev, and the copies that training adds."""

@@ -1,0 +1,1 @@
+"""What is chosen on dev rows: calibration and thresholds."""
