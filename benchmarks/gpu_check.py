@@ -37,6 +37,11 @@ from fenlei_train.runs import run as runs
 from fenlei_train.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+GPU_TESTS = [
+    "tests/core/backends",
+    "tests/export/test_precision.py",
+    "tests/train/test_stepping.py",
+]
 ARCHITECTURES = ("fold", "char-cnn", "falcon")
 PROFILE = "edge-4gb"
 BATCHES = (1, 256)
@@ -55,7 +60,7 @@ def main(
     Args:
         run: Run folders to measure. By default fold, char-cnn and falcon are trained.
         output: The report.
-        tests: Run tests/gpu.
+        tests: Run the tests of backends, precisions and training steps.
         rehearse: Run the benchmarks small, on the CPU, to check this script. The report says so.
     """
     public = DATA_SETS["thucnews-10k"] if "FENLEI_DATA" in os.environ else None
@@ -117,7 +122,7 @@ def table(columns: list[str], rows: Iterable[Sequence[object]]) -> str:
 
 def run_tests(scratch: Path) -> tuple[bool, list[Sequence[object]]]:
     results = scratch / "tests.xml"
-    command = [sys.executable, "-m", "pytest", "-q", "tests/gpu", f"--junitxml={results}"]
+    command = [sys.executable, "-m", "pytest", "-q", *GPU_TESTS, f"--junitxml={results}"]
     passed = subprocess.run(command, cwd=ROOT).returncode == 0
     outcomes = Counter(
         (case.get("classname"), "passed", "")

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from functools import cache
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -10,7 +12,9 @@ from hypothesis import settings
 import fenlei_export
 import fenlei_train
 from fenlei.data import read_labelled
+from fenlei_export.exporting import Converter
 from fenlei_train import SAMPLE
+from fenlei_train.runs import run as runs
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -99,3 +103,35 @@ def run_cli():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def converter(tmp_path_factory, sample, write_tsv, fold_model, cnn_model):
+    """Of an architecture: traced once, for all precisions. Most are barely trained."""
+    folders = {"fold": fold_model.parent, "char-cnn": cnn_model.parent}
+    few = write_tsv(sample.texts[:40], sample.labels[:40])
+
+    @cache
+    def of(arch):
+        if arch not in folders:
+            folders[arch] = tmp_path_factory.mktemp("runs") / arch
+            options = {"preset": arch} if arch == "fast" else {"arch": arch, "epochs": 1}
+            fenlei_train.train(few, folders[arch], device="cpu", **options)
+        return Converter(runs.load(folders[arch]), Path(arch))
+
+    return of
+
+
+@pytest.fixture(scope="session")
+def converted(converter):
+    return cache(lambda arch, precision: converter(arch).convert(precision))
+
+
+@pytest.fixture
+def write_profile(tmp_path):
+    def write(**keys):
+        path = tmp_path / "预算.toml"
+        path.write_text("".join(f"{k} = {str(v).lower()}\n" for k, v in keys.items()), "utf-8")
+        return str(path)
+
+    return write
