@@ -4,6 +4,8 @@ import atexit
 import gc
 import io
 import os
+import re
+import shlex
 import sys
 from typing import NoReturn
 
@@ -44,8 +46,18 @@ def _overview() -> str:
 
 
 def as_flag(name: str, value: object) -> str:
+    """An option as it is typed, so that advice can be pasted into a shell."""
     flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
-    return flag if value is None or value is True else f"{flag} {value}"
+    if value is None or isinstance(value, bool):
+        return flag.replace("--", "--no-", 1) if value is False else flag
+    if isinstance(value, tuple | list):
+        return " ".join(as_flag(name, item) for item in value)
+    word = str(value)
+    gap = "=" if word.startswith("-") else " "
+    if not re.fullmatch(r"[\w.:/=+-]+", word):
+        # Windows knows only double quotes, and a POSIX shell still reads these signs inside them.
+        word = shlex.quote(word) if re.search(r'["$`!\\]', word) else f'"{word}"'
+    return f"{flag}{gap}{word}"
 
 
 def _run_command() -> None:

@@ -4,9 +4,11 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
+from os import PathLike
 from pathlib import Path
 from typing import cast
 
+from fenlei._util.files import StrPath
 from fenlei.data.columns import LabelColumns, choose_labels, choose_text, texts_of
 from fenlei.data.folders import data_files
 from fenlei.data.formats import read_tables
@@ -42,13 +44,16 @@ class Dataset:
 
 
 def read_labelled(
-    paths: Path | Sequence[Path], options: ReadOptions = _DEFAULTS, *, multi_label: bool = False
+    paths: StrPath | Sequence[StrPath],
+    options: ReadOptions = _DEFAULTS,
+    *,
+    multi_label: bool = False,
 ) -> Dataset:
     """Rows that have no text or no label are left out, and counted in the notes."""
     data = Dataset.joined(
         [
             _read_table(table, path, options, multi_label)
-            for path in ([paths] if isinstance(paths, Path) else paths)
+            for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths)
             for table in read_tables(path, options, labelled=True)
         ]
     )
@@ -65,9 +70,9 @@ def read_as_found(path: Path, options: ReadOptions = _DEFAULTS) -> Dataset:
     return Dataset.joined([_read_table(table, path, options, None) for table in tables])
 
 
-def read_texts(path: Path, options: ReadOptions = _DEFAULTS) -> list[str]:
+def read_texts(path: StrPath, options: ReadOptions = _DEFAULTS) -> list[str]:
     """The text of every row, empty ones too. The file need not have labels."""
-    return [text for _, texts in stream_texts(path, options, []) for text in texts]
+    return [text for _, texts in stream_texts(Path(path), options, []) for text in texts]
 
 
 def stream_texts(

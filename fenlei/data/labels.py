@@ -88,7 +88,7 @@ def name_classes(
 ) -> dict[Labels, Labels]:
     """Numeric labels replaced by their names, if a file gives them."""
     labels = set(chain(*found))
-    file = options.class_names or path.parent / "class.txt"
+    file = Path(options.class_names or path.parent / "class.txt")
     is_implied = path != STDIN and labels and all(map(str.isdecimal, labels)) and file.is_file()
     if not (options.class_names or is_implied):
         return {}

@@ -1,43 +1,47 @@
 """What a user can tell the reader, where a file does not speak for itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
+from fenlei._util.files import StrPath
 
 
-@Parameter(name="*", group="Reading data")
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    text_column: Names = ()
-    """Name or number (from 1) of the text column. Repeat it to join a title and a body."""
+    """How to read a data file. Whatever is left out is worked out from the file.
 
-    label_column: Names = ()
-    """Name or number (from 1) of the label column. Repeat it if labels fill several columns."""
+    Columns and sheets are given by name or by number from 1, either one or a sequence of them.
 
-    sheet: Names = ()
-    """Name or number (from 1) of a workbook's sheet. May repeat."""
+    Args:
+        text_column: The text's column. Several are joined, as a title and a body.
+        label_column: The label's column, or the columns that labels fill.
+        sheet: The sheets of a workbook to read.
+        encoding: A text file's encoding, such as "utf-8", "gb18030" or "big5".
+        separator: What stands between columns, such as "," or "\\t" or "_!_".
+        header: Whether the first row names the columns.
+        quotes: Whether quote marks enclose cells, as in CSV, or are part of the text.
+        lines: Each line is one text, whatever it holds.
+        label_separator: What stands between several labels in one cell. "" keeps cells whole.
+        class_names: A file of names for numeric labels. By default, class.txt beside the data.
 
+    Example:
+        >>> ReadOptions(text_column=["标题", "正文"], label_column="类别").label_column
+        ('类别',)
+    """
+
+    text_column: Sequence[str] = ()
+    label_column: Sequence[str] = ()
+    sheet: Sequence[str] = ()
     encoding: str | None = None
-    """A text file's encoding, such as utf-8, gb18030 or big5."""
-
     separator: str | None = None
-    """What stands between columns, such as , or tab or _!_."""
-
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    """Whether the first row names the columns."""
-
-    quotes: Annotated[bool | None, Parameter(negative="--no-quotes")] = None
-    """Whether quote marks enclose cells, as in CSV, or are part of the text."""
-
-    lines: Annotated[bool, Parameter(show_default=False)] = False
-    """Each line is one text, whatever it holds."""
-
+    header: bool | None = None
+    quotes: bool | None = None
+    lines: bool = False
     label_separator: str | None = None
-    """What stands between several labels in one cell. An empty string keeps cells whole."""
+    class_names: StrPath | None = None
 
-    class_names: Path | None = None
-    """A file of names for numeric labels. By default, the class.txt beside the data."""
+    def __post_init__(self) -> None:
+        for field in ("text_column", "label_column", "sheet"):
+            given = getattr(self, field)
+            names = [given] if isinstance(given, str | int) else given or ()
+            object.__setattr__(self, field, tuple(map(str, names)))

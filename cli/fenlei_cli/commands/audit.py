@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from fenlei._util.terminal import print_table, remark, results
-from fenlei.data import ReadOptions, read_labelled
+from fenlei.data import read_labelled
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 if TYPE_CHECKING:
     from fenlei_train.audit import Repeat
@@ -19,7 +20,7 @@ def audit(
     top: int = 20,
     multi_label: bool = False,
     json: bool = False,
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Rank rows by how likely their label is wrong, and list duplicates and conflicts.
 

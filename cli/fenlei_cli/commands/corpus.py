@@ -12,8 +12,9 @@ from cyclopts import App, Parameter
 
 from fenlei._util.files import check_output
 from fenlei._util.terminal import print_table, remark
-from fenlei.data import ReadOptions, corpus, read_labelled
+from fenlei.data import corpus, read_labelled
 from fenlei.errors import InputError
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 app = App(name="corpus", help="Build train, dev and test files.")
 
@@ -56,7 +57,7 @@ def split(
     output: Folder,
     ratio: str = "8:1:1",
     force: bool = False,
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Split labelled files, class by class, without repeated texts.
 

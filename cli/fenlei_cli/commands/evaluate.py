@@ -8,11 +8,12 @@ import msgspec
 from fenlei._util.files import check_output, write_whole
 from fenlei._util.terminal import remark
 from fenlei.classifier import Classifier, load
-from fenlei.data import Dataset, ReadOptions, read_labelled
+from fenlei.data import Dataset, read_labelled
 from fenlei.errors import InputError
 from fenlei.evaluation.comparison import compare, print_comparison
 from fenlei.evaluation.metrics import Outcome, print_evaluation
 from fenlei.modelfile import FILE_NAME
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 REGRESSION_STATUS = 3
 
@@ -27,7 +28,7 @@ def evaluate(
     json: bool = False,
     force: bool = False,
     backend: str = "auto",
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Score a model on labelled data.
 

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fenlei._util.terminal import print_table, printable, results
-from fenlei.data import ReadOptions
 from fenlei.data.dataset import Dataset, read_as_found
 from fenlei.errors import InputError
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 _EXAMPLES = 5
 _CLASSES_SHOWN = 200
@@ -21,7 +21,7 @@ _CLASSES_SHOWN = 200
 def inspect(
     *data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
     json: bool = False,
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Show how files are read, and their classes, lengths, duplicates and overlap.
 

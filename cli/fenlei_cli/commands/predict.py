@@ -13,11 +13,12 @@ import fenlei
 from fenlei._util.files import check_output
 from fenlei._util.terminal import printable, progress_bar, remark
 from fenlei.bulk.labelling import Labeller, Rows
-from fenlei.data import ReadOptions, writers
+from fenlei.data import writers
 from fenlei.data.dataset import stream_texts
 from fenlei.data.source import STDIN, is_ordinary_file
 from fenlei.data.table import Chunk, Columns, Report, as_text, beside
 from fenlei.errors import InputError
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 _Labelled = Iterable[tuple[Chunk, list[str], Columns]]
 
@@ -35,7 +36,7 @@ def predict(
     top_k: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     explain: bool = False,
     ray: str | None = None,
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Label every row of a file. Prints JSON Lines when piped.
 

@@ -10,9 +10,9 @@ from cyclopts import Parameter
 import fenlei_export
 import fenlei_train
 from fenlei._util.terminal import remark
-from fenlei.data import ReadOptions
 from fenlei.errors import InputError
 from fenlei_cli.commands.export import Output, print_export
+from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.settings import PaperOptions, Preset
 
@@ -42,7 +42,7 @@ def train(
     resume: bool = False,
     force: bool = False,
     papers: PaperOptions = _NO_PAPER_OPTIONS,
-    read: ReadOptions = ReadOptions(),
+    read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
     """Train a classifier, and export it as OUTPUT/model.onnx.
 
