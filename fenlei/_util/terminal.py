@@ -44,3 +44,25 @@ def progress_bar(*, quiet: bool = False) -> Progress:
 def remark(*lines: str) -> None:
     for line in lines:
         remarks.print(printable(line))
+
+
+class ProgressBar:
+    """An `OnProgress` that shows a bar from a job's first call until all its steps are done."""
+
+    def __init__(self) -> None:
+        self._bar = progress_bar()
+
+    def __call__(self, description: str, done: int, total: int) -> None:
+        if done >= total:
+            self.close()
+            return
+        if not self._bar.task_ids:
+            self._bar.add_task(description)
+            self._bar.start()
+        (job,) = self._bar.task_ids
+        self._bar.update(job, description=description, completed=done, total=total)
+
+    def close(self) -> None:
+        if self._bar.task_ids:
+            self._bar.stop()
+            self._bar = progress_bar()

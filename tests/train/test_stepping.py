@@ -118,3 +118,17 @@ def test_a_budget_changes_no_result_or_is_refused(
     assert in_parts == pytest.approx(loss("whole", None), rel=1e-4)
     with pytest.raises(InputError, match=r"needs \d+ MB more.* has 1 of its 101 MB free"):
         loss("refused", write_profile(memory_mb=101))
+
+
+def test_progress_is_reported_up_to_the_last_step(sample_file, tmp_path):
+    calls = []
+    fenlei_train.train(
+        sample_file,
+        tmp_path / "run",
+        arch="text-cnn",
+        epochs=2,
+        on_progress=lambda *call: calls.append(call),
+    )
+    descriptions, done, totals = zip(*calls, strict=True)
+    assert descriptions[0] == "Training" and descriptions[-1].startswith("Epoch 2: dev ")
+    assert list(done) == sorted(done) and set(done) == set(range(1, totals[0] + 1))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from msgspec import Struct
 
-from fenlei._util.terminal import progress_bar
+from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.data import Dataset
 from fenlei.errors import DataError
 from fenlei_train.architectures.fold import linear, plan, vocabulary
@@ -41,7 +41,9 @@ class Audit(Struct, frozen=True):
     conflicts: list[Repeat]  # repeats whose labels differ
 
 
-def audit(data: Dataset, *, multi_label: bool = False, quiet: bool = True) -> Audit:
+def audit(
+    data: Dataset, *, multi_label: bool = False, on_progress: OnProgress = ignore_progress
+) -> Audit:
     labels = label_names(data)
     examples = Examples.of(data.texts, data.labels, labels)
     groups = [group for stratum in groups_by_label(examples, seed=0) for group in stratum]
@@ -54,11 +56,12 @@ def audit(data: Dataset, *, multi_label: bool = False, quiet: bool = True) -> Au
     sizes = plan.make(Task(examples, examples, Settings(multi_label=multi_label)))
     known = vocabulary.choose(examples, sizes)
     margins = torch.empty(len(examples), len(labels))
-    with progress_bar(quiet=quiet) as bar:
-        for fold in bar.track(range(FOLDS), description="Auditing"):
-            held, rest = np.flatnonzero(fold_of_row == fold), np.flatnonzero(fold_of_row != fold)
-            head = linear.Problem(known, examples.take(rest)).solve(_COST)
-            margins[held] = head.logits(linear.features(known, examples.take(held)))
+    on_progress("Auditing", 0, FOLDS)
+    for fold in range(FOLDS):
+        held, rest = np.flatnonzero(fold_of_row == fold), np.flatnonzero(fold_of_row != fold)
+        head = linear.Problem(known, examples.take(rest)).solve(_COST)
+        margins[held] = head.logits(linear.features(known, examples.take(held)))
+        on_progress("Auditing", fold + 1, FOLDS)
     logits = calibration.blend([margins], [3.0], examples, multi_label).logits
     scores, truth = probabilities(logits, multi_label).numpy(), examples.dense_targets() > 0
     if multi_label:

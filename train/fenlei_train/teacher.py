@@ -15,7 +15,6 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fenlei import text
-from fenlei._util.terminal import progress_bar
 from fenlei.data import ReadOptions, read_texts
 from fenlei.errors import InputError
 from fenlei_train import loop
@@ -137,10 +136,11 @@ class _Labeller:
         paths = [self._cache / f"{_key(shard)}.safetensors" for shard in shards]
         if missing := [pair for pair in zip(shards, paths, strict=True) if not pair[1].exists()]:
             teacher = self._teacher
-            with progress_bar(quiet=self._task.quiet) as bar:
-                for shard, path in bar.track(missing, description="Labelling"):
-                    logits = network.run(teacher, text.encode(shard).cut(2 * _MAX_TOKENS))
-                    storage.write(path, "logits", {"logits": logits})
+            self._task.on_progress("Labelling", 0, len(missing))
+            for done, (shard, path) in enumerate(missing, 1):
+                logits = network.run(teacher, text.encode(shard).cut(2 * _MAX_TOKENS))
+                storage.write(path, "logits", {"logits": logits})
+                self._task.on_progress("Labelling", done, len(missing))
         return torch.cat([storage.read(path, str)[1]["logits"] for path in paths])
 
 

@@ -1,11 +1,12 @@
 """`fenlei audit`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from fenlei._util.terminal import print_table, remark, results
+from fenlei._util.terminal import ProgressBar, print_table, remark, results
 from fenlei.data import read_labelled
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
@@ -34,7 +35,8 @@ def audit(
 
     dataset = read_labelled(data, read, multi_label=multi_label)
     remark(*dataset.notes)
-    found = examine(dataset, multi_label=multi_label, quiet=False)
+    with closing(ProgressBar()) as bar:
+        found = examine(dataset, multi_label=multi_label, on_progress=bar)
     if json:
         print(msgspec.json.encode(found).decode())
         return

@@ -1,12 +1,13 @@
 """`fenlei demo`: the whole path, from a labelled file to gRPC answers, with no network."""
 
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import fenlei
 import fenlei_export
 import fenlei_train
-from fenlei._util.terminal import print_table, results
+from fenlei._util.terminal import ProgressBar, print_table, results
 from fenlei_bench.kit import median_seconds
 
 MESSAGES = [
@@ -30,7 +31,8 @@ def demo() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "utility")
-        fenlei_train.train(fenlei_train.SAMPLE, run, report=lambda _: None)
+        with closing(ProgressBar()) as bar:
+            fenlei_train.train(fenlei_train.SAMPLE, run, on_progress=bar)
         exported = exporter(run)
         results.print(f"Exported one file of {exported.size / 1e6:.1f} MB.")
         with Server([exported.path], port=0) as server, fenlei.Client(server.address) as client:

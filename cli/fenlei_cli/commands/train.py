@@ -1,6 +1,7 @@
 """`fenlei train`, which trains and then exports."""
 
 import re
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 
 import fenlei_export
 import fenlei_train
-from fenlei._util.terminal import remark
+from fenlei._util.terminal import ProgressBar, remark
 from fenlei.errors import InputError
 from fenlei_cli.commands.export import Output, print_export
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
@@ -75,30 +76,32 @@ def train(
     from fenlei.evaluation.metrics import print_evaluation
 
     exports = []
-    trained = fenlei_train.train(
-        data,
-        output,
-        dev=dev,
-        read=read,
-        force=force,
-        resume=resume,
-        report=remark,
-        then=lambda draft: exports.append(exporter(draft)),
-        arch=arch,
-        preset=preset,
-        seed=seed,
-        epochs=epochs,
-        multi_label=multi_label,
-        class_weights=class_weights,
-        typos=typos,
-        min_precision=min_precision,
-        max_size=size,
-        teacher=teacher,
-        unlabelled=unlabelled,
-        device=device,
-        profile=profile,
-        **asdict(papers),
-    )
+    with closing(ProgressBar()) as bar:
+        trained = fenlei_train.train(
+            data,
+            output,
+            dev=dev,
+            read=read,
+            force=force,
+            resume=resume,
+            report=remark,
+            on_progress=bar,
+            then=lambda draft: exports.append(exporter(draft)),
+            arch=arch,
+            preset=preset,
+            seed=seed,
+            epochs=epochs,
+            multi_label=multi_label,
+            class_weights=class_weights,
+            typos=typos,
+            min_precision=min_precision,
+            max_size=size,
+            teacher=teacher,
+            unlabelled=unlabelled,
+            device=device,
+            profile=profile,
+            **asdict(papers),
+        )
     print_evaluation(trained.dev, "On the dev rows")
     print_export(replace(exports[0], path=output / exports[0].path.name))
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fenlei._util.terminal import progress_bar
+from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.backends import profiles
 from fenlei.errors import DataError, InputError
 from fenlei.text import Encoded, Indices
@@ -52,7 +52,7 @@ class Task:
     # The dev rows were split off the user's training file, so a last fit may learn from them.
     dev_is_spare: bool = False
     checkpoints: Path | None = None
-    quiet: bool = True
+    on_progress: OnProgress = ignore_progress
     team: Team = field(default_factory=Team)
     history: list[Epoch] = field(default_factory=list)
 
@@ -85,21 +85,27 @@ def fit(model: nn.Module, task: Task, recipe: Recipe, stage: str = "network") ->
     shuffled = np.random.default_rng(0).permutation(len(task.dev))
     watched = task.dev.take(shuffled[: max(1000, len(task.train) // 4)])
 
-    with _explained(team), progress_bar(quiet=task.quiet) as bar:
-        team.tell((model, task, recipe, saved))
+    def on_step(step: int) -> None:
+        description = "Training"
+        if state.epochs:
+            description = f"Epoch {state.done}: dev {state.epochs[-1].dev_score:.1%}"
+        task.on_progress(description, step, epochs.total)
+
+    with _explained(team):
+        # The caller's function may not pickle.
+        team.tell((model, replace(task, on_progress=ignore_progress), recipe, saved))
         epochs = _Epochs(model, task, recipe, saved)
         state = epochs.progress
-        job = bar.add_task("Training", total=epochs.total, completed=state.done * epochs.length)
         while state.done < recipe.epochs and not _stalled(state, recipe):
             team.tell(state.done)
-            loss = epochs.run(state.done, lambda step: bar.update(job, completed=step))
+            loss = epochs.run(state.done, on_step)
             epoch = _measure(model, watched, task.multi_label, recipe, loss)
             state.epochs.append(epoch)
             if _is_best(state, recipe):
                 state.best_epoch, state.best = state.done, copy.deepcopy(model.state_dict())
             if path:
                 checkpoint.write(path, state, model, epochs.optimiser)
-            bar.update(job, description=f"Epoch {state.done}: dev {epoch.dev_score:.1%}")
+    on_step(epochs.total)  # also after an early stop
     model.load_state_dict(state.best)
     model.cpu().eval()
     task.history[:] = state.epochs

@@ -14,6 +14,7 @@ import torch
 
 from fenlei import __version__, spec
 from fenlei._util.files import StrPath
+from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.backends import profiles
 from fenlei.data import ReadOptions, read_labelled
 from fenlei.errors import InputError
@@ -49,14 +50,16 @@ def train(
     force: bool = False,
     resume: bool = False,
     report: Say | None = None,
+    on_progress: OnProgress = ignore_progress,
     then: Callable[[Path], object] | None = None,
     **options: Any,
 ) -> Trained:
     """Train on `data` and write the run folder `output`.
 
-    `options` are the fields of `Settings`. With `report`, notes are passed to it as they arise
-    and a terminal shows progress. `then` is a last step, such as an export, and is given a
-    draft of the run folder. Until it returns, the run can be resumed and an older one is intact.
+    `options` are the fields of `Settings`. With `report`, notes are passed to it as they arise.
+    `on_progress` is called with a description, the steps done and the steps in all. `then` is a
+    last step, such as an export, and is given a draft of the run folder. Until it returns, the
+    run can be resumed and an older one is intact.
 
     Under `torchrun` only the first process returns. The others exit from here when it ends.
     """
@@ -89,7 +92,7 @@ def train(
 
     task = make_task(datasets, labels, settings, say)
     checkpoints = workspace.prepare(output, settings, datasets, resume=resume)
-    task = replace(task, checkpoints=checkpoints, quiet=report is None, team=processes)
+    task = replace(task, checkpoints=checkpoints, on_progress=on_progress, team=processes)
     lesson = task
     if settings.teacher:
         from fenlei_train import teacher
