@@ -22,7 +22,7 @@ lint: $(VENV)/.development
 	$(BIN)/python protos/generate.py --check
 
 gpu-check: $(VENV)/.development
-	$(BIN)/python benchmarks/gpu_check.py
+	$(BIN)/python -m benchmarks.gpu
 
 wheelhouse: $(VENV)/pyvenv.cfg
 	$(BIN)/python scripts/wheelhouse.py $(PLATFORM) $(PYTHON_VERSION)

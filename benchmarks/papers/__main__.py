@@ -1,4 +1,4 @@
-"""python -m papers [EXPERIMENT...] -o FOLDER"""
+"""python -m benchmarks.papers [EXPERIMENT...] -o FOLDER"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,11 @@ from typing import Annotated
 import cyclopts
 from cyclopts import Parameter
 
+from benchmarks.papers import report
+from benchmarks.papers.experiments import EXPERIMENTS
+from benchmarks.papers.lab import Lab
 from fenlei._util.terminal import results
 from fenlei.errors import FenleiError, InputError
-from papers import report
-from papers.experiments import EXPERIMENTS
-from papers.lab import Lab
 
 _NAMES = "\n\n".join(f"{name}: {experiment.title}." for name, experiment in EXPERIMENTS.items())
 

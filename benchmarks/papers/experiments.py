@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from benchmarks.papers.baselines import BASELINES
+from benchmarks.papers.lab import Lab, Trial, accuracy
 from fenlei_train.rows.typos import Typist
-from papers.baselines import BASELINES
-from papers.lab import Lab, Trial, accuracy
 
 # Columns that are numbers are plotted as a line, and columns that are names as points.
 Cells = dict[Any, float]

@@ -12,20 +12,20 @@ from msgspec import Struct
 from sklearn.metrics import accuracy_score, f1_score
 
 import fenlei_train
+from benchmarks.common.data_sets import DATA_SETS, median_seconds
+from benchmarks.papers import baselines
 from fenlei import text
 from fenlei._util.files import write_whole
 from fenlei._util.terminal import remark
 from fenlei.data import Dataset, read_labelled
 from fenlei.data.writers import write_table
 from fenlei.transcription import Transcriber
-from fenlei_bench.kit import DATA_SETS, median_seconds
 from fenlei_train import loop
 from fenlei_train.architectures import network
 from fenlei_train.architectures.papers.embedded import ANNEALED
 from fenlei_train.rows.examples import Examples
 from fenlei_train.runs import run, workspace
 from fenlei_train.settings import Settings
-from papers import baselines
 
 Predict = Callable[[list[str]], list[str]]
 

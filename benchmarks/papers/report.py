@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
+from benchmarks.papers.experiments import Cells, Experiment
+from benchmarks.papers.lab import Result
 from fenlei._util.files import write_whole, written_whole
-from papers.experiments import Cells, Experiment
-from papers.lab import Result
 
 
 def write_tables(

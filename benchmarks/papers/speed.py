@@ -1,6 +1,6 @@
 """Pinyin beside plain jieba and pypinyin, and char-cnn beside plain exports of the same weights.
 
-    python -m papers.speed RUN
+    python -m benchmarks.papers.speed RUN
 
 RUN is a char-cnn run on hanzi. All start from the 10,000 test headlines as strings, on one core.
 """
@@ -20,12 +20,12 @@ from torch import Tensor, nn
 
 import fenlei
 import fenlei_export
+from benchmarks.common.data_sets import DATA_SETS, median_seconds, use_one_core
 from fenlei import spec, text
 from fenlei._util.arrays import Ints
 from fenlei._util.terminal import print_table
 from fenlei.text import Encoded, Indices
 from fenlei.transcription.pinyin import romaniser
-from fenlei_bench.kit import DATA_SETS, median_seconds, use_one_core
 from fenlei_export import graph
 from fenlei_train.architectures.network import Scorer
 from fenlei_train.architectures.papers.char_cnn import CharCnn, CharCnnShape

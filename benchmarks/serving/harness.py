@@ -25,7 +25,7 @@ from fenlei_serve.ports import free_port
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 FENLEI = [sys.executable, "-m", "fenlei", "serve", "--port", "{port}"]
-PLAIN_SERVER = [sys.executable, "-m", "serving.plain_server", "{port}"]
+PLAIN_SERVER = [sys.executable, "-m", "benchmarks.serving.plain_server", "{port}"]
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
 

@@ -1,6 +1,6 @@
 """fastText behind a plain grpcio server, with our messages and no checks, limits or metrics.
 
-python -m serving.plain_server PORT [MODEL.bin...]
+python -m benchmarks.serving.plain_server PORT [MODEL.bin...]
 """
 
 import json

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from benchmarks.common.peers import FastText
 from fenlei._util.files import written_whole
 from fenlei.data import Dataset
-from peers import FastText
 
 BUCKETS = 200_000  # a tenth of the default, which favours its speed and its start
 

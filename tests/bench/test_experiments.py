@@ -1,8 +1,8 @@
 import pytest
 
 import fenlei_train
-from papers.__main__ import main
-from papers.experiments import EXPERIMENTS
+from benchmarks.papers.__main__ import main
+from benchmarks.papers.experiments import EXPERIMENTS
 
 
 def test_every_experiment_writes_its_table_and_plot_and_is_not_trained_twice(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""`python -m interfaces`, with the bundled sample standing in for every public data set."""
+"""`python -m benchmarks.speed.interfaces`, with the bundled sample standing in for every public data set."""
 
 import shutil
 import subprocess
@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from benchmarks.common.data_sets import DATA_SETS
 from fenlei._util.machine import usable_cores
-from fenlei_bench.kit import DATA_SETS
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or usable_cores() < 2, reason="needs Linux and two cores"
@@ -35,7 +35,7 @@ def test_lines_run_and_the_page_gets_their_table(
     page.write_text("Above.\n\n| Ratio | Interface |\n| old |\n\nBelow.\n", "utf-8")
 
     options = ["--quick", "--models", tmp_path, "--peers", tmp_path, "--page", page]
-    command = [sys.executable, "-m", "interfaces", *options, "--", *LINES]
+    command = [sys.executable, "-m", "benchmarks.speed.interfaces", *options, "--", *LINES]
     table = subprocess.check_output(command, encoding="utf-8")
 
     assert page.read_text("utf-8") == f"Above.\n\n{table}\nBelow.\n"

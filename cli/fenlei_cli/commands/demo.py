@@ -1,6 +1,8 @@
 """`fenlei demo`: the whole path, from a labelled file to gRPC answers, with no network."""
 
+import statistics
 import tempfile
+import timeit
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +10,6 @@ import fenlei
 import fenlei_export
 import fenlei_train
 from fenlei._util.terminal import ProgressBar, print_table, results
-from fenlei_bench.kit import median_seconds
 
 MESSAGES = [
     "我们整栋楼突然没电了，电梯也停了",
@@ -46,13 +47,13 @@ def demo() -> None:
                 ),
             )
             many = MESSAGES * 50
-            calls = {
-                "one": lambda: client.predict(MESSAGES[:1]),
-                "many": lambda: client.predict(many),
-            }
-            seconds = median_seconds(calls, rounds=500)
+            alone, in_bulk = _seconds_a_call(client, MESSAGES[:1]), _seconds_a_call(client, many)
     results.print(
-        f"\nOne text a call: {seconds['one'] * 1e3:.2f} ms (median). "
-        f"{len(many)} texts a call: {len(many) / seconds['many']:,.0f} texts/s.\n"
+        f"\nOne text a call: {alone * 1e3:.2f} ms (median). "
+        f"{len(many)} texts a call: {len(many) / in_bulk:,.0f} texts/s.\n"
         "With your own data: fenlei train data.tsv -o run && fenlei serve run/model.onnx"
     )
+
+
+def _seconds_a_call(client: "fenlei.Client", texts: list[str]) -> float:
+    return statistics.median(timeit.repeat(lambda: client.predict(texts), number=1, repeat=500))

@@ -10,13 +10,12 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import fenlei
-from fenlei_bench.kit import AS_INSTALLED, DATA_SETS
-from serving.plain_model import PREFIX
+from benchmarks.common.data_sets import AS_INSTALLED, DATA_SETS
+from benchmarks.serving.plain_model import PREFIX
+from benchmarks.speed.interfaces.network import servers
+from benchmarks.speed.interfaces.workloads import TOP_K, Contest, Job, Line
 
-from .network import servers
-from .workloads import TOP_K, Contest, Job, Line
-
-OURS, PEER = ("-m", "fenlei"), ("-m", "interfaces.plain_command")
+OURS, PEER = ("-m", "fenlei"), ("-m", "benchmarks.speed.interfaces.plain_command")
 
 _PLAIN_CALL = """
 import sys, grpc

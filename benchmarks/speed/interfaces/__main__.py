@@ -1,4 +1,4 @@
-"""python -m interfaces --help"""
+"""python -m benchmarks.speed.interfaces --help"""
 
 import gc
 import os
@@ -11,12 +11,11 @@ from pathlib import Path
 
 import cyclopts
 
+from benchmarks.serving.harness import LOAD_CORE
+from benchmarks.speed.interfaces import commands, in_process, network, table
+from benchmarks.speed.interfaces.workloads import WORKLOADS, Setup
 from fenlei._util.terminal import remark
 from fenlei.errors import FenleiError, InputError
-from serving.harness import LOAD_CORE
-
-from . import commands, in_process, network, table
-from .workloads import WORKLOADS, Setup
 
 LINES = [*in_process.LINES, *network.LINES, *commands.LINES]
 
@@ -37,7 +36,7 @@ def main(
         Regular expressions that choose lines by interface, feature, texts and size, such as
         "^Client" or "top.*intents". By default all lines.
     models
-        The folder that benchmarks/accuracy.py leaves.
+        The folder that benchmarks.accuracy leaves.
     peers
         Where fastText's models are kept between runs.
     seconds

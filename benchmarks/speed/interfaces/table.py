@@ -6,11 +6,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.common.data_sets import median_seconds
+from benchmarks.speed.interfaces.workloads import Line, Setup
 from fenlei._util.files import write_whole
 from fenlei.errors import InputError
-from fenlei_bench.kit import median_seconds
-
-from .workloads import Line, Setup
 
 TARGET = 2
 

@@ -1,8 +1,8 @@
 """Accuracy against speed, for models that learn from the same 10,000 labelled headlines.
 
-    python benchmarks/tradeoff.py PLOT.png
+    python -m benchmarks.speed.tradeoff PLOT.png
 
-It uses the runs of benchmarks/accuracy.py, the teacher's among them, and trains any that are
+It uses the runs of benchmarks.accuracy, the teacher's among them, and trains any that are
 not there. Speed is from Python strings to labels, on one core.
 """
 
@@ -17,14 +17,21 @@ import torch
 from matplotlib.figure import Figure
 
 import fenlei
-from accuracy import NEWS, TEACHER, default_model, kept, taught_model, trained
+from benchmarks.accuracy.experiments import (
+    NEWS,
+    TEACHER,
+    default_model,
+    kept,
+    taught_model,
+    trained,
+)
+from benchmarks.common.data_sets import median_seconds, use_one_core
+from benchmarks.common.peers import tuned_fasttext, tuned_svm
 from fenlei import text
 from fenlei._util.terminal import print_table
-from fenlei_bench.kit import median_seconds, use_one_core
 from fenlei_train.architectures import network
 from fenlei_train.runs import storage
 from fenlei_train.teacher import WEIGHTS_NAME, Teacher
-from peers import tuned_fasttext, tuned_svm
 
 Predict = Callable[[list[str]], object]
 

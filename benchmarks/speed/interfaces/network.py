@@ -17,13 +17,21 @@ from tritonclient.utils import (  # type: ignore[import-untyped, import-not-foun
 )
 
 import fenlei
+from benchmarks.serving.harness import FENLEI, NO_PROXY, PLAIN_SERVER, plain_channel, running
+from benchmarks.serving.plain_server import INFERENCE
+from benchmarks.speed.interfaces.workloads import (
+    TOP_K,
+    UNTUNED,
+    Answerer,
+    Contest,
+    Job,
+    Line,
+    Setup,
+    call_by_call,
+)
 from fenlei._util.network import SERVICE
 from fenlei.inference.v1 import inference_pb2
 from fenlei.v1 import classifier_pb2 as pb
-from serving.harness import FENLEI, NO_PROXY, PLAIN_SERVER, plain_channel, running
-from serving.plain_server import INFERENCE
-
-from .workloads import TOP_K, UNTUNED, Answerer, Contest, Job, Line, Setup, call_by_call
 
 _MOST_CALLS = 100
 _CALLERS = 64

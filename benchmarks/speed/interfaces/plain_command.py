@@ -1,6 +1,6 @@
 """The scripts that a user of fastText would write in place of our commands.
 
-python -m interfaces.plain_command JOB MODEL.bin FILE [ARGUMENT]
+python -m benchmarks.speed.interfaces.plain_command JOB MODEL.bin FILE [ARGUMENT]
 """
 
 import csv
@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from serving.plain_model import PlainModel
+from benchmarks.serving.plain_model import PlainModel
 
 _CHUNK_LINES = 2000
 

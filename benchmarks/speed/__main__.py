@@ -1,18 +1,18 @@
 """`model.predict` beside fastText: Python strings to labels, on one core, in one run.
 
-    python benchmarks/speed.py
+    python -m benchmarks.speed
 
-It times the first seed's models of benchmarks/accuracy.py, and trains those that are not there.
+It times the first seed's models of benchmarks.accuracy, and trains those that are not there.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import fenlei
-from accuracy import NEWS, default_model
+from benchmarks.accuracy.experiments import NEWS, default_model
+from benchmarks.common.data_sets import DATA_SETS, median_seconds, use_one_core
+from benchmarks.common.peers import FastText, Predict
 from fenlei._util.terminal import print_table
-from fenlei_bench.kit import DATA_SETS, median_seconds, use_one_core
-from peers import FastText, Predict
 
 _HEADER = ["case", "texts/s", "the other, texts/s", "ratio"]
 

@@ -1,6 +1,6 @@
 """Accuracy of the exported default model beside tuned peers, on the public data sets.
 
-    python benchmarks/accuracy.py [EXPERIMENT...]
+    python -m benchmarks.accuracy [EXPERIMENT...]
 
 Finished runs and figures are kept under results/accuracy, so it goes on where it stopped.
 Remove that folder to measure afresh.
@@ -21,16 +21,16 @@ from sklearn.metrics import f1_score
 import fenlei
 import fenlei_export
 import fenlei_train
+from benchmarks.common.data_sets import DATA_SETS, DataSet
+from benchmarks.common.peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 from fenlei._util.files import write_whole
 from fenlei._util.terminal import print_table
 from fenlei.data import Dataset, read_labelled
 from fenlei.data.writers import write_table
 from fenlei.evaluation.metrics import Evaluation, Outcome
-from fenlei_bench.kit import DATA_SETS, DataSet
 from fenlei_train.audit import audit
 from fenlei_train.rows import examples
 from fenlei_train.runs.run import FILE_NAME
-from peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 
 FOLDER = Path("results", "accuracy")
 SEEDS = (0, 1, 2)

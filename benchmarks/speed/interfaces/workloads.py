@@ -9,9 +9,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.serving.plain_training import train_plain_model
 from fenlei.errors import InputError
-from fenlei_bench.kit import DATA_SETS
-from serving.plain_training import train_plain_model
 
 NEWS = "thucnews-10k"
 TOP_K = 3
@@ -76,7 +76,7 @@ class Setup:
     def model(self, data_set: str) -> Path:
         path = self.models / f"{data_set}-0"
         if not path.exists():
-            raise InputError(f"{path} is missing. Run: python benchmarks/accuracy.py {data_set}")
+            raise InputError(f"{path} is missing. Run: python -m benchmarks.accuracy {data_set}")
         return path
 
     def peer(self, data_set: str) -> Path:

@@ -1,6 +1,6 @@
 """`fenlei predict` on millions of headlines, whole process, beside fastText on the same lines.
 
-FENLEI_DATA=... python benchmarks/predict_file.py MODEL
+FENLEI_DATA=... python -m benchmarks.speed.predict_file MODEL
 """
 
 import sys
@@ -15,9 +15,9 @@ from subprocess import DEVNULL, PIPE, Popen
 import cyclopts
 import psutil
 
+from benchmarks.common.data_sets import AS_INSTALLED, DATA_SETS, use_one_core
+from benchmarks.serving.plain_training import train_plain_model
 from fenlei._util.terminal import print_table
-from fenlei_bench.kit import AS_INSTALLED, DATA_SETS, use_one_core
-from serving.plain_training import train_plain_model
 
 # fastText's quickest way through a file. It stays in C++, and writes no label out.
 FASTTEXT = "import sys, fasttext; fasttext.load_model(sys.argv[1]).test(sys.argv[2])"

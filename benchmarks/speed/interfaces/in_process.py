@@ -4,10 +4,17 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import fenlei
-from serving.plain_model import PlainModel
-
-from .plain_command import hide_and_score
-from .workloads import TOP_K, UNTUNED, Answerer, Contest, Job, Line, call_by_call
+from benchmarks.serving.plain_model import PlainModel
+from benchmarks.speed.interfaces.plain_command import hide_and_score
+from benchmarks.speed.interfaces.workloads import (
+    TOP_K,
+    UNTUNED,
+    Answerer,
+    Contest,
+    Job,
+    Line,
+    call_by_call,
+)
 
 _MOST_CALLS = 2000
 _MOST_EXPLAINED_CHARACTERS = 5000

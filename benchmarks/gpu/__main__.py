@@ -21,13 +21,13 @@ from torch.nn import functional
 
 import fenlei
 import fenlei_train
+from benchmarks.common.data_sets import DATA_SETS, median_seconds
 from fenlei import backends, text
 from fenlei._util.files import write_whole
 from fenlei._util.terminal import remark
 from fenlei.backends import profiles
 from fenlei.backends.nvml import GpuPeak
 from fenlei.data import Dataset, read_labelled
-from fenlei_bench.kit import DATA_SETS, median_seconds
 from fenlei_bench.texts import make_batches
 from fenlei_export.exporting import PRECISIONS, Converter
 from fenlei_train import SAMPLE, loop
@@ -36,7 +36,7 @@ from fenlei_train.rows.examples import Examples
 from fenlei_train.runs import run as runs
 from fenlei_train.settings import Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 GPU_TESTS = [
     "tests/core/backends",
     "tests/export/test_precision.py",

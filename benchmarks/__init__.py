@@ -1,0 +1,1 @@
+"""The scripts behind every figure. Each runs as `python -m benchmarks.NAME`."""

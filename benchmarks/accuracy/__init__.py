@@ -1,0 +1,1 @@
+"""Accuracy on the public data sets. See docs/benchmarks.md."""

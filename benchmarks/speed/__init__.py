@@ -1,0 +1,1 @@
+"""Speed beside peers. See docs/benchmarks.md and docs/speed.md."""

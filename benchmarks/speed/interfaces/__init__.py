@@ -1,0 +1,1 @@
+"""Every feature through every interface, each beside its peer. See docs/speed.md."""
