@@ -1,67 +1,34 @@
-"""Accuracy of the exported default model beside tuned peers, on the public data sets.
+"""Each experiment, and the figures that it gives."""
 
-    python -m benchmarks.accuracy [EXPERIMENT...]
-
-Finished runs and figures are kept under results/accuracy, so it goes on where it stopped.
-Remove that folder to measure afresh.
-"""
-
-import json
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import mean
-from typing import Any
 
 import numpy as np
 from sklearn.metrics import f1_score
 
 import fenlei
 import fenlei_export
-import fenlei_train
-from benchmarks.common.data_sets import DATA_SETS, DataSet
+from benchmarks.accuracy.models import (
+    ALL_NEWS,
+    FOLDER,
+    NEWS,
+    Figures,
+    default_model,
+    kept,
+    taught_model,
+    trained,
+)
+from benchmarks.common.data_sets import DATA_SETS
 from benchmarks.common.peers import Answers, micro_f1, tuned_fasttext, tuned_svm
-from fenlei._util.files import write_whole
-from fenlei._util.terminal import print_table
 from fenlei.data import Dataset, read_labelled
-from fenlei.data.writers import write_table
 from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei_train.audit import audit
 from fenlei_train.rows import examples
-from fenlei_train.runs.run import FILE_NAME
 
-FOLDER = Path("results", "accuracy")
 SEEDS = (0, 1, 2)
-TEACHER = "google-bert/bert-base-chinese"
-NEWS, ALL_NEWS = DATA_SETS["thucnews-10k"], DATA_SETS["thucnews"]
-
-Figures = dict[str, float]
-
-
-def trained(name: str, source: DataSet, train: Path | None = None, **options: Any) -> Path:
-    run, dev = FOLDER / name, source.path("dev")
-    if not (run / FILE_NAME).exists():
-        options = {
-            "dev": dev if dev.exists() else None,
-            "multi_label": source.multi_label,
-        } | options
-        fenlei_train.train(train or source.path("train"), run, resume=True, **options)
-    if not (run / "model.onnx").exists():
-        fenlei_export.export(run)
-    return run / "model.onnx"
-
-
-def default_model(name: str, preset: str = "accurate", seed: int = 0) -> Path:
-    run = f"{name}-{seed}" if preset == "accurate" else f"{name}-{preset}"
-    return trained(run, DATA_SETS[name], seed=seed, preset=preset)
-
-
-def taught_model() -> Path:
-    unlabelled = FOLDER / "unlabelled.jsonl"
-    write_table([{"text": ALL_NEWS.read("train").texts}], unlabelled)
-    return trained("teacher", NEWS, teacher=TEACHER, unlabelled=unlabelled, report=print)
 
 
 def evaluated(path: Path, data: Dataset) -> Evaluation:
@@ -186,22 +153,3 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
     "1MB": one_megabyte,
     "teacher": teacher,
 }
-
-
-def kept(name: str, measure: Callable[[], Figures]) -> Figures:
-    path = FOLDER / f"{name}.json"
-    if not path.exists():
-        write_whole(path, json.dumps(measure()).encode())
-    figures: Figures = json.loads(path.read_bytes())
-    return figures
-
-
-def main(names: list[str]) -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in names or EXPERIMENTS:
-        figures = kept(name, EXPERIMENTS[name])
-        print_table(list(figures), [[f"{value:.4g}" for value in figures.values()]], name)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

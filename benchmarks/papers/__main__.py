@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-import cyclopts
 from cyclopts import Parameter
 
+from benchmarks.common.script import run
 from benchmarks.papers import report
 from benchmarks.papers.experiments import EXPERIMENTS
 from benchmarks.papers.lab import Lab
-from fenlei._util.terminal import results
-from fenlei.errors import FenleiError, InputError
+from fenlei.errors import InputError
 
 _NAMES = "\n\n".join(f"{name}: {experiment.title}." for name, experiment in EXPERIMENTS.items())
 
@@ -28,8 +27,8 @@ def main(
         only: Just this row of the table. May be repeated.
         quick: One epoch on a few bundled messages. It tests the code, and measures nothing.
     """
-    if strangers := [name for name in names if name not in EXPERIMENTS]:
-        raise InputError(f"No experiment is called {strangers[0]!r}. See --help.")
+    if unknown := [name for name in names if name not in EXPERIMENTS]:
+        raise InputError(f"No experiment is called {unknown[0]!r}. See --help.")
     lab = Lab(output, quick)
     for name in names or EXPERIMENTS:
         experiment = EXPERIMENTS[name]
@@ -40,12 +39,9 @@ def main(
             raise InputError(f"--only: the rows of {name} are {'; '.join(experiment.rows)}.")
         cells = {row: experiment.measure(lab, trials) for row, trials in rows.items()}
         details = {trial.name: lab.result(trial) for trials in rows.values() for trial in trials}
-        results.print(report.write_tables(lab.folder / f"{name}.md", experiment, cells, details))
+        print(report.write_tables(lab.folder / f"{name}.md", experiment, cells, details))
         report.write_plot(lab.folder / f"{name}.png", experiment, cells)
 
 
 if __name__ == "__main__":
-    try:
-        cyclopts.run(main)
-    except FenleiError as error:
-        raise SystemExit(str(error)) from None
+    run(main)

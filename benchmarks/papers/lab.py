@@ -12,11 +12,12 @@ from msgspec import Struct
 from sklearn.metrics import accuracy_score, f1_score
 
 import fenlei_train
-from benchmarks.common.data_sets import DATA_SETS, median_seconds
+from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.common.script import remark
+from benchmarks.common.timing import median_seconds
 from benchmarks.papers import baselines
 from fenlei import text
 from fenlei._util.files import write_whole
-from fenlei._util.terminal import remark
 from fenlei.data import Dataset, read_labelled
 from fenlei.data.writers import write_table
 from fenlei.transcription import Transcriber

@@ -1,12 +1,12 @@
 """An experiment's table, as Markdown, and its plot."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
+from benchmarks.common.tables import markdown
 from benchmarks.papers.experiments import Cells, Experiment
 from benchmarks.papers.lab import Result
 from fenlei._util.files import write_whole, written_whole
@@ -26,11 +26,11 @@ def write_tables(
             for name, row in cells.items()
             for column, value in row.items()
         ]
-    trials = _table(
+    trials = markdown(
         ["trial", "parameters", "epochs", "seconds", "dev, %", "test, %"],
         ([name, *_details(result)] for name, result in results.items()),
     )
-    page = f"# {experiment.title} ({experiment.unit})\n\n{_table(header, rows)}\n{trials}"
+    page = f"# {experiment.title} ({experiment.unit})\n\n{markdown(header, rows)}\n{trials}"
     write_whole(path, page.encode())
     return page
 
@@ -79,7 +79,3 @@ def _details(result: Result) -> list[str]:
         f"{result.dev:.2f}",
         f"{result.test:.2f}",
     ]
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))

@@ -5,7 +5,6 @@
 RUN is a char-cnn run on hanzi. All start from the 10,000 test headlines as strings, on one core.
 """
 
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,10 +19,13 @@ from torch import Tensor, nn
 
 import fenlei
 import fenlei_export
-from benchmarks.common.data_sets import DATA_SETS, median_seconds, use_one_core
+from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.common.script import run
+from benchmarks.common.tables import print_table
+from benchmarks.common.timing import median_seconds, use_one_core
 from fenlei import spec, text
 from fenlei._util.arrays import Ints
-from fenlei._util.terminal import print_table
+from fenlei.errors import InputError
 from fenlei.text import Encoded, Indices
 from fenlei.transcription.pinyin import romaniser
 from fenlei_export import graph
@@ -56,7 +58,8 @@ def in_order(encoded: Encoded, length: int = 0) -> list[tuple[Indices, Ints]]:
 
 def plain_exports(folder: Path, texts: list[str]) -> Calls:
     trained = runs.load(folder)
-    assert isinstance(trained.network.shape, CharCnnShape), "RUN must be a char-cnn run"
+    if not isinstance(trained.network.shape, CharCnnShape):
+        raise InputError(f"{folder}: must be a char-cnn run, not {trained.info.architecture}.")
     plain = PlainCharCnn(trained.network.shape)
     plain.load_state_dict(trained.network.state_dict())
     options = onnxruntime.SessionOptions()
@@ -99,6 +102,7 @@ def compare(title: str, calls: Calls) -> None:
 
 
 def main(folder: Path) -> None:
+    """Time pinyin, and the char-cnn run FOLDER, beside the plain ways."""
     use_one_core()
     texts, ours = DATA_SETS["thucnews"].read("test").texts, romaniser("pinyin-a", False)
 
@@ -131,4 +135,4 @@ def each(function: Callable[[str], str], texts: list[str]) -> list[str]:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    run(main)

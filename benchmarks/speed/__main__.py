@@ -9,15 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import fenlei
-from benchmarks.accuracy.experiments import NEWS, default_model
-from benchmarks.common.data_sets import DATA_SETS, median_seconds, use_one_core
+from benchmarks.accuracy.models import NEWS, default_model
+from benchmarks.common.data_sets import DATA_SETS
 from benchmarks.common.peers import FastText, Predict
-from fenlei._util.terminal import print_table
+from benchmarks.common.script import run
+from benchmarks.common.tables import print_table
+from benchmarks.common.timing import median_seconds, use_one_core
 
 _HEADER = ["case", "texts/s", "the other, texts/s", "ratio"]
 
 
-def race(case: str, ours: Predict, peer: Predict, texts: list[str], batch: int = 0) -> list[str]:
+def compare(case: str, ours: Predict, peer: Predict, texts: list[str], batch: int = 0) -> list[str]:
     batch = batch or len(texts)
     calls = [texts[start : start + batch] for start in range(0, len(texts), batch)]
 
@@ -44,9 +46,9 @@ def beside_one_thread() -> list[list[str]]:
         return []
 
     return [
-        race("threads=2, 100,000 headlines a call", two, one, headlines),
-        race("threads=2, 10,000 headlines a call", two, one, headlines, 10_000),
-        race("two callers, 5,000 headlines a call", from_two_callers, one, headlines),
+        compare("threads=2, 100,000 headlines a call", two, one, headlines),
+        compare("threads=2, 10,000 headlines a call", two, one, headlines, 10_000),
+        compare("two callers, 5,000 headlines a call", from_two_callers, one, headlines),
     ]
 
 
@@ -56,16 +58,21 @@ def beside_fasttext() -> list[list[str]]:
     articles = [text[:300] for text in DATA_SETS["sogou"].read("train").texts if len(text) >= 300]
     many_labels = predictor("intents"), FastText(intents.read("train"))
     return [
-        race("10,000 headlines", ours, peer, headlines),
-        race("the same, --preset fast", predictor("thucnews-10k", "fast"), peer, headlines),
-        race("32 headlines a call", ours, peer, headlines, 32),
-        race("one headline a call", ours, peer, headlines, 1),
-        race("300 characters", ours, peer, articles),
-        race("118 labels", *many_labels, intents.read("test").texts),
+        compare("10,000 headlines", ours, peer, headlines),
+        compare("the same, --preset fast", predictor("thucnews-10k", "fast"), peer, headlines),
+        compare("32 headlines a call", ours, peer, headlines, 32),
+        compare("one headline a call", ours, peer, headlines, 1),
+        compare("300 characters", ours, peer, articles),
+        compare("118 labels", *many_labels, intents.read("test").texts),
     ]
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Time `model.predict` on two threads beside one, and on one core beside fastText."""
     print_table(_HEADER, beside_one_thread(), "Beside one thread")
     use_one_core()
     print_table(_HEADER, beside_fasttext(), "Beside fastText")
+
+
+if __name__ == "__main__":
+    run(main)

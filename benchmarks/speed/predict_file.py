@@ -12,12 +12,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
-import cyclopts
 import psutil
 
-from benchmarks.common.data_sets import AS_INSTALLED, DATA_SETS, use_one_core
+from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.common.script import run
+from benchmarks.common.tables import print_table
+from benchmarks.common.timing import AS_INSTALLED, timed, use_one_core
 from benchmarks.serving.plain_training import train_plain_model
-from fenlei._util.terminal import print_table
 
 # fastText's quickest way through a file. It stays in C++, and writes no label out.
 FASTTEXT = "import sys, fasttext; fasttext.load_model(sys.argv[1]).test(sys.argv[2])"
@@ -49,7 +50,7 @@ def main(model: Path, lines: int = 5_000_000) -> None:
         use_one_core()  # fastText predicts on one in any case
         one_core = ours(lines)
 
-    rows = [("fenlei", count, *run) for count, run in runs.items()]
+    rows = [("fenlei", count, *measured) for count, measured in runs.items()]
     rows += [("fenlei, one core", lines, *one_core), ("fastText", lines, peer_seconds, peer_memory)]
     print_table(
         ["program", "lines", "seconds", "peak MB"],
@@ -62,8 +63,11 @@ def main(model: Path, lines: int = 5_000_000) -> None:
 
 def measure(*arguments: str | Path) -> tuple[float, int]:
     """The seconds that a Python process takes, and its peak memory, sampled every 20 ms."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, *map(str, arguments)]
+    return timed(lambda: _peak_memory([sys.executable, *map(str, arguments)]))
+
+
+def _peak_memory(command: list[str]) -> int:
+    peak = 0
     with Popen(command, stdout=DEVNULL, stderr=PIPE, env=AS_INSTALLED) as child:
         process = psutil.Process(child.pid)
         while child.poll() is None:
@@ -72,8 +76,8 @@ def measure(*arguments: str | Path) -> tuple[float, int]:
             time.sleep(0.02)
         if child.returncode:
             raise SystemExit(child.communicate()[1].decode())
-    return time.perf_counter() - start, peak
+    return peak
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    run(main)

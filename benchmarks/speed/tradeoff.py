@@ -7,7 +7,6 @@ not there. Speed is from Python strings to labels, on one core.
 """
 
 import gc
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,7 @@ import torch
 from matplotlib.figure import Figure
 
 import fenlei
-from benchmarks.accuracy.experiments import (
+from benchmarks.accuracy.models import (
     NEWS,
     TEACHER,
     default_model,
@@ -25,10 +24,11 @@ from benchmarks.accuracy.experiments import (
     taught_model,
     trained,
 )
-from benchmarks.common.data_sets import median_seconds, use_one_core
 from benchmarks.common.peers import tuned_fasttext, tuned_svm
+from benchmarks.common.script import run
+from benchmarks.common.tables import print_table
+from benchmarks.common.timing import median_seconds, use_one_core
 from fenlei import text
-from fenlei._util.terminal import print_table
 from fenlei_train.architectures import network
 from fenlei_train.runs import storage
 from fenlei_train.teacher import WEIGHTS_NAME, Teacher
@@ -81,6 +81,7 @@ def plot(path: Path, rates: dict[str, float], accuracies: dict[str, float]) -> N
 
 
 def main(path: Path) -> None:
+    """Print accuracy and speed for each model, and plot them in the file PATH."""
     predictors, test = models(), NEWS.read("test")
     truth = np.ravel(test.labels)
     accuracies = kept(
@@ -105,4 +106,4 @@ def main(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    run(main)

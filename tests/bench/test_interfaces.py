@@ -1,4 +1,4 @@
-"""`python -m benchmarks.speed.interfaces`, with the bundled sample standing in for every public data set."""
+"""The table of interfaces, with the bundled sample standing in for every public data set."""
 
 import shutil
 import subprocess

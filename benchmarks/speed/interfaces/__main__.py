@@ -9,13 +9,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-import cyclopts
-
+from benchmarks.common.script import remark, run
 from benchmarks.serving.harness import LOAD_CORE
 from benchmarks.speed.interfaces import commands, in_process, network, table
 from benchmarks.speed.interfaces.workloads import WORKLOADS, Setup
-from fenlei._util.terminal import remark
-from fenlei.errors import FenleiError, InputError
+from fenlei.errors import InputError
 
 LINES = [*in_process.LINES, *network.LINES, *commands.LINES]
 
@@ -61,13 +59,11 @@ def main(
             gc.freeze()  # or both sides would pay for searching what earlier lines loaded
             results.append(table.measure(line, setup, 0 if quick else seconds))
             remark(f"{results[-1].ratio:6.2f}x  {line.name}")
-    sys.stdout.buffer.write((text := table.markdown(results)).encode())
+    text = table.markdown(results)
+    print(text, end="")
     if page:
         table.rewrite_page(page, text)
 
 
 if __name__ == "__main__":
-    try:
-        cyclopts.run(main)
-    except FenleiError as error:
-        sys.exit(str(error))
+    run(main)

@@ -10,7 +10,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import fenlei
-from benchmarks.common.data_sets import AS_INSTALLED, DATA_SETS
+from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.common.timing import AS_INSTALLED
 from benchmarks.serving.plain_model import PREFIX
 from benchmarks.speed.interfaces.network import servers
 from benchmarks.speed.interfaces.workloads import TOP_K, Contest, Job, Line

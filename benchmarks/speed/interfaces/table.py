@@ -2,11 +2,11 @@
 
 import math
 import re
-import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.common.data_sets import median_seconds
+from benchmarks.common import tables
+from benchmarks.common.timing import median_seconds, timed
 from benchmarks.speed.interfaces.workloads import Line, Setup
 from fenlei._util.files import write_whole
 from fenlei.errors import InputError
@@ -29,14 +29,12 @@ class Result(NamedTuple):
 
 
 def measure(line: Line, setup: Setup, seconds: float) -> Result:
-    """Medians of turns that take about `seconds`. A first turn far longer than that stands."""
+    """Medians of turns that take about `seconds`. A far longer turn is run only once."""
     job = line.job(setup)
     contest = line.prepare(job)
     sides, taken = {"ours": contest.ours, "peer": contest.peer}, {}
     for name, side in sides.items():
-        started = time.perf_counter()
-        answered = side()
-        taken[name] = time.perf_counter() - started
+        taken[name], answered = timed(side)
         if answered != job.size * contest.calls:
             raise RuntimeError(f"{line.name}: {name} answered {answered:,} texts")
     turn = sum(taken.values())
@@ -65,8 +63,7 @@ def _cells(result: Result) -> tuple[str, ...]:
 def markdown(results: list[Result]) -> str:
     """The worst gap comes first, and ratios under the target are bold."""
     ordered = sorted(results, key=lambda result: result.ratio)
-    rows = [_COLUMNS, ("---",) * len(_COLUMNS), *map(_cells, ordered)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return tables.markdown(_COLUMNS, map(_cells, ordered))
 
 
 def check_page(page: Path) -> None:
