@@ -7,7 +7,6 @@ from itertools import product
 
 import numpy as np
 
-from fenlei._util.terminal import print_table, printable, results
 from fenlei.errors import InputError
 
 MAX_BATCH_CHARACTERS = 10_000_000
@@ -95,33 +94,4 @@ def summarise(
         load_seconds=round(load_seconds, 3),
         peak_memory_mb=round(peak_memory / 1e6, 1),
         peak_gpu_mb=None if peak_gpu is None else round(peak_gpu / 1e6, 1),
-    )
-
-
-_COLUMNS = {
-    "length": ("length", "{:,}"),
-    "batch": ("batch", "{:,}"),
-    "concurrency": ("callers", "{:,}"),
-    "rate": ("sent/s", "{:,.0f}"),
-    "p50_ms": ("p50 ms", "{:,.3f}"),
-    "p95_ms": ("p95 ms", "{:,.3f}"),
-    "p99_ms": ("p99 ms", "{:,.3f}"),
-    "texts_per_second": ("texts/s", "{:,.0f}"),
-    "peak_memory_mb": ("peak MB", "{:,.0f}"),
-    "peak_gpu_mb": ("GPU MB", "{:,.0f}"),
-    "errors": ("errors", "{}"),
-}
-
-
-def print_rows(rows: Sequence[Row]) -> None:
-    """One table, for the rows of one model on one backend."""
-    shown = [name for name in _COLUMNS if any(getattr(row, name) for row in rows)]
-    first = rows[0]
-    loaded = f"loaded in {first.load_seconds:.2f} s"
-    results.print(
-        printable(f"{first.target}: {first.precision}, {first.backend} backend, {loaded}")
-    )
-    print_table(
-        [_COLUMNS[name][0] for name in shown],
-        ([_COLUMNS[n][1].format(v) if (v := getattr(r, n)) else "" for n in shown] for r in rows),
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fenlei import modelfile, spec
 from fenlei._util.files import write_whole
-from fenlei._util.terminal import printable
+from fenlei._util.messages import printable
 from fenlei.backends.budget import Limits
 
 # ONNX, because an engine would have to match the TensorRT and the GPU of the Triton host.

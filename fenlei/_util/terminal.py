@@ -6,16 +6,11 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
+from fenlei._util.messages import printable
+
 # Labels and texts are users' words, so Rich must not read `[red]` or `:smile:` in them.
 results = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 remarks = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
-
-_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
-
-
-def printable(text: str) -> str:
-    """`text` on one line, without control characters that a terminal would obey."""
-    return text.translate(_CONTROLS)
 
 
 def print_table(

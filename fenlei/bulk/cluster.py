@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from fenlei import __version__, backends, modelfile
-from fenlei._util.terminal import remark
 from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.classifier import Classifier
 from fenlei.data.table import Chunk, Columns
@@ -38,6 +37,8 @@ _Labelled = tuple[Chunk, list[str], Columns]
 
 _WAVE_CHARACTERS = 50_000_000
 _CELL_CHARACTERS = 50  # what a cell costs to hold, beyond its text
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _connected(address: str) -> Iterator[None]:
         logging.getLogger("ray.data").handlers.clear()
         logging.getLogger("ray.data").addHandler(logging.NullHandler())
         if not ray.cluster_resources().get("CPU"):
-            remark(f"The cluster at {address} has no CPUs yet. Waiting for a node to join.")
+            _log.warning("The cluster at %s has no CPUs yet. Waiting for a node to join.", address)
         yield
     except RayError as error:
         raise ClusterError(

@@ -84,15 +84,6 @@ class Labeller:
         self.counts.update(rows=len(texts), empty=len(empty), unsure=unlabelled - len(empty))
         return results
 
-    def summary(self) -> str:
-        captions = {
-            "empty": "With no text",
-            "unsure": "With no label sure enough",
-            "cut": f"Cut to the model's first {self.model.info.max_length} characters",
-        }
-        counts = [f"{captions[key]}: {self.counts[key]:,}." for key in captions if self.counts[key]]
-        return " ".join([f"Rows: {self.counts['rows']:,}.", *counts])
-
 
 def _rounded(scores: Floats) -> list[Any]:
     rounded: list[Any] = scores.astype(np.float64).round(4).tolist()

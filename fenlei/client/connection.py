@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import grpc
 from cyclopts import Parameter
 
+from fenlei._util.messages import printable
 from fenlei._util.network import SERVICE, checked_token, find_token, is_loopback
-from fenlei._util.terminal import printable
 from fenlei.errors import FenleiError, InputError
 from fenlei.v1 import classifier_pb2 as pb
 

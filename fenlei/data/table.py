@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from fenlei._util.terminal import printable
+from fenlei._util.messages import printable
 from fenlei.data.limits import MAX_COLUMNS
 from fenlei.errors import DataError
 

@@ -4,14 +4,12 @@ import numpy as np
 from msgspec import Struct
 
 from fenlei._util.arrays import Bools
-from fenlei._util.terminal import print_table, results
 from fenlei.data import Dataset
 from fenlei.evaluation.metrics import Outcome, chance_of_losses
 
 # Two equally good models raise a false alarm at most this often: half of it is spent on the
 # overall test, and half is shared among the labels.
 FALSE_ALARMS = 0.05
-_SHOWN_FLIPS = 20
 
 
 class Change(Struct, frozen=True):
@@ -70,35 +68,3 @@ def _found(outcome: Outcome, name: str) -> Bools:
 
 def _changes(old: Bools, new: Bools) -> tuple[int, int]:
     return int((old & ~new).sum()), int((new & ~old).sum())
-
-
-def print_comparison(comparison: Comparison) -> None:
-    print_table(
-        ["label", "old F1", "new F1", "change", "lost", "gained", ""],
-        (
-            [
-                name,
-                f"{change.old_f1:.1%}",
-                f"{change.new_f1:.1%}",
-                f"{100 * (change.new_f1 - change.old_f1):+.1f}",
-                change.lost,
-                change.gained,
-                "worse beyond noise" if change.regressed else "",
-            ]
-            for name, change in comparison.labels.items()
-        ),
-        "\nAgainst the old model",
-    )
-    if shown := comparison.flips[:_SHOWN_FLIPS]:
-        print_table(
-            ["row", "truth", "old", "new", "text"],
-            (
-                [flip.row, *map("|".join, (flip.truth, flip.old, flip.new)), flip.text[:60]]
-                for flip in shown
-            ),
-            f"\n{len(shown)} of {len(comparison.flips)} changed answers (--json lists all)",
-        )
-    results.print(
-        f"Old accuracy {comparison.old_accuracy:.1%}. "
-        f"{comparison.gained} rows became right and {comparison.lost} became wrong."
-    )

@@ -10,7 +10,6 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from fenlei._util.arrays import Bools, Floats
-from fenlei._util.terminal import print_table, results
 from fenlei.labels import Decider
 
 _BINS = 15
@@ -127,27 +126,3 @@ def chance_of_losses(losses: int, gains: int) -> float:
     whole = math.lgamma(changed + 1) - changed * math.log(2)
     terms = (whole - math.lgamma(k + 1) - math.lgamma(changed - k + 1) for k in range(gains + 1))
     return min(sum(map(math.exp, terms)), 1.0)
-
-
-def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
-    print_table(
-        ["label", "rows", "precision", "recall", "F1"],
-        (
-            [name, score.rows, f"{score.precision:.1%}", f"{score.recall:.1%}", f"{score.f1:.1%}"]
-            for name, score in evaluation.labels.items()
-        ),
-        title,
-    )
-    results.print(
-        f"{evaluation.rows} rows: accuracy {evaluation.accuracy:.1%}, "
-        f"macro-F1 {evaluation.macro_f1:.1%}, micro-F1 {evaluation.micro_f1:.1%}, "
-        f"calibration error {evaluation.calibration_error:.3f}"
-    )
-    if evaluation.answered < 1:
-        results.print(
-            f"{evaluation.answered:.1%} of rows were given a label, "
-            f"and {evaluation.precision:.1%} of those labels were right."
-        )
-    if evaluation.unknown_labels:
-        names = ", ".join(map(repr, evaluation.unknown_labels))
-        results.print(f"Counted as errors, because the model has no such label: {names}")

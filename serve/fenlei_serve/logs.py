@@ -6,7 +6,7 @@ import sys
 import traceback
 from datetime import datetime, timezone
 
-from fenlei._util.terminal import printable
+from fenlei._util.messages import printable
 
 logger = logging.getLogger("fenlei.serve")
 

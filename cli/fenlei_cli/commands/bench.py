@@ -1,7 +1,7 @@
 """`fenlei bench`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -10,16 +10,33 @@ import msgspec
 from cyclopts import Parameter
 
 from fenlei._util.files import check_output
+from fenlei._util.messages import printable
+from fenlei._util.terminal import print_table, results
 from fenlei.client import Credentials
 from fenlei.errors import InputError
 from fenlei_bench.local import backends_for, measure_model
 from fenlei_bench.remote import measure_server
-from fenlei_bench.rows import Grid, Row, print_rows
+from fenlei_bench.rows import Grid, Row
 
 SWEEP = (1, 2, 4, 8, 16, 32, 64)
 
 _SEVERAL = Parameter(consume_multiple=True)
 _SERVER = Parameter(group="For an address")
+
+# For each field of a row, its heading and its format.
+_COLUMNS = {
+    "length": ("length", "{:,}"),
+    "batch": ("batch", "{:,}"),
+    "concurrency": ("callers", "{:,}"),
+    "rate": ("sent/s", "{:,.0f}"),
+    "p50_ms": ("p50 ms", "{:,.3f}"),
+    "p95_ms": ("p95 ms", "{:,.3f}"),
+    "p99_ms": ("p99 ms", "{:,.3f}"),
+    "texts_per_second": ("texts/s", "{:,.0f}"),
+    "peak_memory_mb": ("peak MB", "{:,.0f}"),
+    "peak_gpu_mb": ("GPU MB", "{:,.0f}"),
+    "errors": ("errors", "{}"),
+}
 
 
 def bench(
@@ -106,8 +123,22 @@ def bench(
     for table in chain.from_iterable(map(tables, targets)):
         rows += table
         if not json:
-            print_rows(table)
+            _print_rows(table)
     if json:
         print(msgspec.json.encode({"rows": rows}).decode())
     if plot:
         plot_rows(rows, plot)
+
+
+def _print_rows(rows: Sequence[Row]) -> None:
+    """One table, for the rows of one model on one backend."""
+    shown = [name for name in _COLUMNS if any(getattr(row, name) for row in rows)]
+    first = rows[0]
+    loaded = f"loaded in {first.load_seconds:.2f} s"
+    results.print(
+        printable(f"{first.target}: {first.precision}, {first.backend} backend, {loaded}")
+    )
+    print_table(
+        [_COLUMNS[name][0] for name in shown],
+        ([_COLUMNS[n][1].format(v) if (v := getattr(r, n)) else "" for n in shown] for r in rows),
+    )

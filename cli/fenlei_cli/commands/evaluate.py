@@ -6,16 +6,18 @@ from pathlib import Path
 import msgspec
 
 from fenlei._util.files import check_output, write_whole
-from fenlei._util.terminal import remark
+from fenlei._util.terminal import print_table, remark, results
 from fenlei.classifier import Classifier, load
 from fenlei.data import Dataset, read_labelled
 from fenlei.errors import InputError
-from fenlei.evaluation.comparison import compare, print_comparison
-from fenlei.evaluation.metrics import Outcome, print_evaluation
+from fenlei.evaluation.comparison import Comparison, compare
+from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei.modelfile import FILE_NAME
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 
 REGRESSION_STATUS = 3
+
+_SHOWN_FLIPS = 20
 
 
 def evaluate(
@@ -65,7 +67,7 @@ def evaluate(
     else:
         print_evaluation(evaluation)
         if comparison:
-            print_comparison(comparison)
+            _print_comparison(comparison)
     if comparison and comparison.regressed:
         remark(f"fenlei: {model} is worse than {against}, beyond noise.")
         sys.exit(REGRESSION_STATUS)
@@ -73,3 +75,59 @@ def evaluate(
 
 def _outcome(classifier: Classifier, dataset: Dataset) -> Outcome:
     return Outcome(classifier.decider, classifier.predict_proba(dataset.texts), dataset.labels)
+
+
+def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
+    print_table(
+        ["label", "rows", "precision", "recall", "F1"],
+        (
+            [name, score.rows, f"{score.precision:.1%}", f"{score.recall:.1%}", f"{score.f1:.1%}"]
+            for name, score in evaluation.labels.items()
+        ),
+        title,
+    )
+    results.print(
+        f"{evaluation.rows} rows: accuracy {evaluation.accuracy:.1%}, "
+        f"macro-F1 {evaluation.macro_f1:.1%}, micro-F1 {evaluation.micro_f1:.1%}, "
+        f"calibration error {evaluation.calibration_error:.3f}"
+    )
+    if evaluation.answered < 1:
+        results.print(
+            f"{evaluation.answered:.1%} of rows were given a label, "
+            f"and {evaluation.precision:.1%} of those labels were right."
+        )
+    if evaluation.unknown_labels:
+        names = ", ".join(map(repr, evaluation.unknown_labels))
+        results.print(f"Counted as errors, because the model has no such label: {names}")
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    print_table(
+        ["label", "old F1", "new F1", "change", "lost", "gained", ""],
+        (
+            [
+                name,
+                f"{change.old_f1:.1%}",
+                f"{change.new_f1:.1%}",
+                f"{100 * (change.new_f1 - change.old_f1):+.1f}",
+                change.lost,
+                change.gained,
+                "worse beyond noise" if change.regressed else "",
+            ]
+            for name, change in comparison.labels.items()
+        ),
+        "\nAgainst the old model",
+    )
+    if shown := comparison.flips[:_SHOWN_FLIPS]:
+        print_table(
+            ["row", "truth", "old", "new", "text"],
+            (
+                [flip.row, *map("|".join, (flip.truth, flip.old, flip.new)), flip.text[:60]]
+                for flip in shown
+            ),
+            f"\n{len(shown)} of {len(comparison.flips)} changed answers (--json lists all)",
+        )
+    results.print(
+        f"Old accuracy {comparison.old_accuracy:.1%}. "
+        f"{comparison.gained} rows became right and {comparison.lost} became wrong."
+    )

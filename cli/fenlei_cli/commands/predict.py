@@ -11,7 +11,8 @@ from cyclopts import Parameter, validators
 
 import fenlei
 from fenlei._util.files import check_output
-from fenlei._util.terminal import printable, progress_bar, remark
+from fenlei._util.messages import printable
+from fenlei._util.terminal import progress_bar, remark
 from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.data import writers
 from fenlei.data.dataset import stream_texts
@@ -87,7 +88,18 @@ def predict(
             _write(labelled, output, stdout, quiet=False)
 
     notes = [note for report in reports for note in report.notes()]
-    remark(*notes, labeller.summary() + (f" Wrote {output}." if output else ""))
+    remark(*notes, _summary(labeller) + (f" Wrote {output}." if output else ""))
+
+
+def _summary(labeller: Labeller) -> str:
+    captions = {
+        "empty": "With no text",
+        "unsure": "With no label sure enough",
+        "cut": f"Cut to the model's first {labeller.model.info.max_length} characters",
+    }
+    counts = labeller.counts
+    parts = [f"{caption}: {counts[key]:,}." for key, caption in captions.items() if counts[key]]
+    return " ".join([f"Rows: {counts['rows']:,}.", *parts])
 
 
 def _write(labelled: _Labelled, output: Path | None, stdout: TextIO, *, quiet: bool) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cyclopts import App, ArgumentCollection, CycloptsError
 from cyclopts.config import Env, Toml
 
-from fenlei._util.terminal import printable
+from fenlei._util.messages import printable
 from fenlei.errors import InputError
 from fenlei_serve.logs import log, log_to_stderr
 from fenlei_serve.models import name_models

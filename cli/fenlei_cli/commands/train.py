@@ -73,7 +73,7 @@ def train(
     exporter = fenlei_export.export
     import onnxruntime  # noqa: F401
 
-    from fenlei.evaluation.metrics import print_evaluation
+    from fenlei_cli.commands.evaluate import print_evaluation
 
     exports = []
     with closing(ProgressBar()) as bar:
