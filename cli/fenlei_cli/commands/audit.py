@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from fenlei._util.terminal import ProgressBar, print_table, remark, results
 from fenlei.data import read_labelled
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import ProgressBar, print_table, remark, results
 
 if TYPE_CHECKING:
     from fenlei_train.audit import Repeat

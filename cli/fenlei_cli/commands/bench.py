@@ -11,12 +11,12 @@ from cyclopts import Parameter
 
 from fenlei._util.files import check_output
 from fenlei._util.messages import printable
-from fenlei._util.terminal import print_table, results
 from fenlei.client import Credentials
 from fenlei.errors import InputError
 from fenlei_bench.local import backends_for, measure_model
 from fenlei_bench.remote import measure_server
 from fenlei_bench.rows import Grid, Row
+from fenlei_cli.terminal import print_table, results
 
 SWEEP = (1, 2, 4, 8, 16, 32, 64)
 

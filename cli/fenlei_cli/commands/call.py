@@ -4,8 +4,8 @@ import json
 import sys
 from typing import Any
 
-from fenlei._util.terminal import print_table
 from fenlei.client import Client, Credentials, Reply
+from fenlei_cli.terminal import print_table
 
 
 def call(

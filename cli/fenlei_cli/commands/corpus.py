@@ -11,10 +11,10 @@ import msgspec
 from cyclopts import App, Parameter
 
 from fenlei._util.files import check_output
-from fenlei._util.terminal import print_table, remark
 from fenlei.data import corpus, read_labelled
 from fenlei.errors import InputError
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import print_table, remark
 
 app = App(name="corpus", help="Build train, dev and test files.")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import fenlei
 import fenlei_export
 import fenlei_train
-from fenlei._util.terminal import ProgressBar, print_table, results
+from fenlei_cli.terminal import ProgressBar, print_table, results
 
 MESSAGES = [
     "我们整栋楼突然没电了，电梯也停了",

@@ -1,9 +1,9 @@
 """`fenlei doctor`."""
 
 from fenlei import backends
-from fenlei._util.terminal import print_table, results
 from fenlei.backends.tensorrt import building
 from fenlei.errors import BackendError
+from fenlei_cli.terminal import print_table, results
 
 
 def doctor() -> None:

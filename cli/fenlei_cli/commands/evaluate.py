@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 
 from fenlei._util.files import check_output, write_whole
-from fenlei._util.terminal import print_table, remark, results
 from fenlei.classifier import Classifier, load
 from fenlei.data import Dataset, read_labelled
 from fenlei.errors import InputError
@@ -14,6 +13,7 @@ from fenlei.evaluation.comparison import Comparison, compare
 from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei.modelfile import FILE_NAME
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import print_table, remark, results
 
 REGRESSION_STATUS = 3
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 import fenlei_export
-from fenlei._util.terminal import print_table, results
+from fenlei_cli.terminal import print_table, results
 
 if TYPE_CHECKING:
     from fenlei_export.exporting import Exported

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fenlei._util.messages import printable
-from fenlei._util.terminal import print_table, results
 from fenlei.data.dataset import Dataset, read_as_found
 from fenlei.errors import InputError
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import print_table, results
 
 _EXAMPLES = 5
 _CLASSES_SHOWN = 200

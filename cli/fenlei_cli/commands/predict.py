@@ -12,7 +12,6 @@ from cyclopts import Parameter, validators
 import fenlei
 from fenlei._util.files import check_output
 from fenlei._util.messages import printable
-from fenlei._util.terminal import progress_bar, remark
 from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.data import writers
 from fenlei.data.dataset import stream_texts
@@ -20,6 +19,7 @@ from fenlei.data.source import STDIN, is_ordinary_file
 from fenlei.data.table import Chunk, Columns, Report, as_text, beside
 from fenlei.errors import InputError
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import progress_bar, remark
 
 _Labelled = Iterable[tuple[Chunk, list[str], Columns]]
 

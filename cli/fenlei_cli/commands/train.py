@@ -10,10 +10,10 @@ from cyclopts import Parameter
 
 import fenlei_export
 import fenlei_train
-from fenlei._util.terminal import ProgressBar, remark
 from fenlei.errors import InputError
 from fenlei_cli.commands.export import Output, print_export
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
+from fenlei_cli.terminal import ProgressBar, remark
 from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.settings import PaperOptions, Preset
 
