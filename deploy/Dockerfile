@@ -20,6 +20,7 @@ RUN --mount=type=bind,target=/source \
     && install -d -o 10001 -g 10001 /var/cache/fenlei
 
 # Listening beyond loopback, the server will not start without a token, mutual TLS or --insecure.
+# A token needs --tls-cert and --tls-key too, or --plaintext-token.
 ENV PATH=/opt/fenlei/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/fenlei \
     FENLEI_SERVE_HOST=0.0.0.0

@@ -1,5 +1,5 @@
-# Needs the image in a registry, a Secret `fenlei` with the key `token`, and a volume claim
-# `fenlei-models` that holds news/1.onnx, news/2.onnx, ...
+# Needs the image in a registry, a Secret `fenlei` with the keys `token`, `tls.crt` and `tls.key`,
+# and a volume claim `fenlei-models` that holds news/1.onnx, news/2.onnx, ...
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -24,6 +24,9 @@ spec:
           args:
             - /models/news
             - --token-file=/secrets/token
+            # Where a service mesh encrypts the traffic, put --plaintext-token in place of these two.
+            - --tls-cert=/secrets/tls.crt
+            - --tls-key=/secrets/tls.key
             - --health-port=50052
             - --metrics-port=9090
             - --threads=1
@@ -31,7 +34,7 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 50052}
             - {name: metrics, containerPort: 9090}
-          # The kubelet speaks no TLS. With a port of their own, the probes outlive adding it.
+          # The kubelet's gRPC probes speak no TLS, so they have a port of their own.
           startupProbe:
             grpc: {port: 50052}
             periodSeconds: 1
@@ -56,12 +59,12 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
-            - {name: token, mountPath: /secrets, readOnly: true}
+            - {name: secrets, mountPath: /secrets, readOnly: true}
             - {name: cache, mountPath: /var/cache/fenlei}
       volumes:
         - name: models
           persistentVolumeClaim: {claimName: fenlei-models, readOnly: true}
-        - name: token
+        - name: secrets
           secret: {secretName: fenlei}
         - name: cache
           emptyDir: {}

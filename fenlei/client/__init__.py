@@ -1,7 +1,8 @@
 """Clients of a fenlei server, for threads and for asyncio."""
 
 from fenlei.client.aio import AsyncClient
-from fenlei.client.connection import Credentials, ServerError
+from fenlei.client.connection import ServerError
+from fenlei.client.credentials import Credentials
 from fenlei.client.reply import Reply
 from fenlei.client.sync import Client
 

@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Generic, TypeVar
 
-from fenlei.client.connection import Connection, Credentials
-from fenlei.client.plan import Group, Planner, Wanted
-
-Event = TypeVar("Event")
+from fenlei.client.connection import Connection
+from fenlei.client.credentials import Credentials
+from fenlei.client.plan import Planner
 
 
-class BaseClient(ABC, Generic[Event]):
+class BaseClient(ABC):
     def __init__(
         self,
         address: str,
@@ -19,13 +17,22 @@ class BaseClient(ABC, Generic[Event]):
         timeout: float = 30,
         credentials: Credentials | None = None,
     ) -> None:
-        """`model` may be left out when one model is served.
-
-        `timeout` is the seconds allowed for each message, retries included.
         """
-        self._connect = partial(Connection, address, credentials or Credentials(), timeout)
+        Parameters
+        ----------
+        address
+            The server's host and port, such as "127.0.0.1:50051".
+        model
+            The model's name. It may be left out when one model is served.
+        timeout
+            The seconds allowed for each message, retries included.
+        credentials
+            TLS and the token. By default there is no TLS, and the token is FENLEI_TOKEN.
+        """
+        credentials = credentials or Credentials()
+        credentials.metadata(address)  # refuses now, although a channel may be made later
+        self._connect = partial(Connection, address, credentials, timeout)
         self._planner = Planner(model)
-        self._groups: dict[Wanted, Group[Event]] = {}
         self._prepare()
 
     @abstractmethod

@@ -1,15 +1,13 @@
-"""The channel to a server: credentials, retries, and errors in words."""
+"""The channel to a server: retries, and errors in words."""
 
 import json
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import grpc
-from cyclopts import Parameter
 
 from fenlei._util.messages import printable
-from fenlei._util.network import SERVICE, checked_token, find_token, is_loopback
+from fenlei._util.network import SERVICE, is_local_target
+from fenlei.client.credentials import Credentials
 from fenlei.errors import FenleiError, InputError
 from fenlei.v1 import classifier_pb2 as pb
 
@@ -45,43 +43,6 @@ class ServerError(FenleiError):
         self.status = status
 
 
-@Parameter(name="*", group="Connecting")
-@dataclass(frozen=True, kw_only=True)
-class Credentials:
-    tls: bool = False
-    """Use TLS, trusting the public certificate authorities."""
-
-    tls_ca: Path | None = None
-    """Use TLS, trusting the certificates in this PEM file."""
-
-    tls_cert: Path | None = None
-    """The client's certificate, for mutual TLS."""
-
-    tls_key: Path | None = None
-    """The private key of that certificate."""
-
-    token_file: Path | None = None
-    """A file that holds the bearer token. Without it, FENLEI_TOKEN is used if it is set."""
-
-    token: Annotated[str | None, Parameter(parse=False)] = field(default=None, repr=False)
-    """The bearer token itself. It is no flag, because other users can read command lines."""
-
-    def for_channel(self) -> grpc.ChannelCredentials | None:
-        if (self.tls_cert is None) != (self.tls_key is None):
-            raise InputError("Mutual TLS needs both --tls-cert and --tls-key.")
-        files = (self.tls_ca, self.tls_key, self.tls_cert)
-        if not (self.tls or any(files)):
-            return None
-        return grpc.ssl_channel_credentials(*(Path(f).read_bytes() if f else None for f in files))
-
-    def metadata(self) -> tuple[tuple[str, str], ...]:
-        if self.token is not None:
-            token: str | None = checked_token(self.token, "token")
-        else:
-            token = find_token(self.token_file and Path(self.token_file))
-        return (("authorization", f"Bearer {token}"),) if token else ()
-
-
 class Connection:
     """Calls that block if `api` is `grpc`, and are awaited if it is `grpc.aio`."""
 
@@ -91,9 +52,9 @@ class Connection:
         if not timeout > 0:
             raise InputError(f"The timeout must be more than 0 seconds, not {timeout}.")
         self.address = address
-        self._call_options = {"timeout": timeout, "metadata": credentials.metadata()}
+        self._call_options = {"timeout": timeout, "metadata": credentials.metadata(address)}
         options = list(_OPTIONS.items())
-        if is_loopback(address.rpartition(":")[0]):
+        if is_local_target(address):
             options.append(("grpc.enable_http_proxy", 0))  # gRPC would obey http_proxy even here
         if tls := credentials.for_channel():
             self.channel = api.secure_channel(address, tls, options)

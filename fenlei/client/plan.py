@@ -4,9 +4,10 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from fenlei._util.network import MIN_MESSAGE_BYTES
 from fenlei.client.connection import ServerError
 from fenlei.client.reply import Reply, unpack
-from fenlei.errors import FenleiError, InputError
+from fenlei.errors import FenleiError, InputError, option
 from fenlei.text import join
 from fenlei.v1 import classifier_pb2 as pb
 
@@ -29,7 +30,7 @@ class Wanted(NamedTuple):
 
 def want(top_k: int | None, all_scores: bool = False) -> Wanted:
     if top_k is not None and top_k < 1:
-        raise InputError(f"top-k must be 1 or more, not {top_k}.")
+        raise InputError(f"{option('top_k')} must be 1 or more, not {top_k}.")
     return Wanted(top_k or 0, all_scores)
 
 
@@ -91,16 +92,21 @@ class Planner:
         for _ in range(RESTARTS):
             limits = self._limits or _limits_of((yield from self.list_models()))
             responses: list[pb.ClassifyBatchResponse] = []
+            request = pb.ClassifyBatchRequest()
             try:
                 for part in _split(texts, wanted, limits):
                     version = responses[0].model_version if responses else ""
-                    responses.append((yield self._request(part, wanted, version)))
+                    request = self._request(part, wanted, version)
+                    responses.append((yield request))
                 return unpack(responses)
             except FenleiError as error:
                 status = error.status if isinstance(error, ServerError) else "INVALID_ARGUMENT"
                 if status == "FAILED_PRECONDITION":
                     continue  # the version that began the work is gone: start over on the new one
-                if status != "INVALID_ARGUMENT" and "larger than max" not in str(error):
+                oversized = (
+                    status == "RESOURCE_EXHAUSTED" and request.ByteSize() > MIN_MESSAGE_BYTES
+                )
+                if status != "INVALID_ARGUMENT" and not oversized:
                     raise
                 # A new server may have lower limits, and a new model more labels.
                 if limits == _limits_of((yield from self.list_models())):

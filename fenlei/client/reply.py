@@ -8,7 +8,7 @@ import numpy as np
 from fenlei._util.arrays import Floats, regroup
 from fenlei.v1 import classifier_pb2 as pb
 
-# As in fenlei.decisions, which would make every client import Numba.
+# As in fenlei.labels, which would make every client import Numba.
 Answer = str | list[str] | None
 
 
@@ -26,6 +26,7 @@ class Reply:
     scores: Floats  # (texts, labels); no rows unless all_scores was asked for
 
     def part(self, rows: slice) -> "Reply":
+        """The same reply for some of its texts."""
         columns = self.answers[rows], self.best_scores[rows], self.cut[rows], self.top[rows]
         return Reply(self.model, self.version, [*self.labels], *columns, self.scores[rows].copy())
 

@@ -16,14 +16,21 @@ from fenlei.v1 import classifier_pb2 as pb
 T = TypeVar("T")
 
 
-class Client(BaseClient[threading.Event]):
+class Client(BaseClient):
     """A served model, with the methods of a local `Classifier`. Safe to share between threads.
 
-    Large inputs are split, and small concurrent ones are merged.
+    Large inputs are split, and small concurrent ones are merged. A bad text raises
+    `InputError`, and any other failure `ServerError`.
+
+    Examples
+    --------
+    >>> with Client("127.0.0.1:50051") as client:  # doctest: +SKIP
+    ...     client.predict(["我们小区停电了"])
     """
 
     def _prepare(self) -> None:
         self._connection = self._connect(grpc)
+        self._groups: dict[Wanted, Group[threading.Event]] = {}
         self._groups_lock = threading.Lock()
         self._sending = threading.Lock()
 
@@ -33,13 +40,19 @@ class Client(BaseClient[threading.Event]):
         return list(self.describe().labels)
 
     def predict(self, texts: Sequence[str]) -> list[Answer]:
+        """A label for each text, or None if it is empty or the model is unsure.
+
+        A multi-label model gives a list of labels for each text.
+        """
         reply, rows = self._ask(texts, Wanted())
         return reply.answers[rows]
 
     def predict_proba(self, texts: Sequence[str]) -> Floats:
+        """Scores as (texts, labels). A text with nothing to read scores 0 for every label."""
         return self.classify(texts, all_scores=True).scores
 
     def predict_top(self, texts: Sequence[str], k: int) -> list[list[tuple[str, float]]]:
+        """The `k` best (label, score) pairs for each text, whatever the thresholds."""
         reply, rows = self._ask(texts, want(k))
         return reply.top[rows]
 
@@ -55,9 +68,11 @@ class Client(BaseClient[threading.Event]):
         return self._follow(self._planner.describe())
 
     def list_models(self) -> pb.ListModelsResponse:
+        """Every model that is served, and the server's limits."""
         return self._follow(self._planner.list_models())
 
     def close(self) -> None:
+        """Close the connection. Calls under way fail."""
         self._connection.channel.close()
 
     def __enter__(self) -> "Client":

@@ -81,6 +81,9 @@ class ServeOptions:
     insecure: Annotated[bool, _SECURITY] = False
     """Let anyone who can reach --host call the server."""
 
+    plaintext_token: Annotated[bool, _SECURITY] = False
+    """Take the token from other machines without TLS, where the network can read it."""
+
     max_message_bytes: Annotated[int, _LIMITS] = 4 << 20
     """Bytes in a request, and bytes of scores in a reply."""
 

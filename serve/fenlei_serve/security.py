@@ -5,7 +5,7 @@ import ssl
 from pathlib import Path
 
 from fenlei._util.network import TOKEN_VARIABLE, find_token, is_loopback
-from fenlei.errors import InputError
+from fenlei.errors import InputError, option
 from fenlei_serve.options import ServeOptions
 
 
@@ -22,7 +22,12 @@ class Security:
                 f'Anyone who can reach "{options.host}" could call this server. Set '
                 f"{TOKEN_VARIABLE}, give --token-file or --tls-client-ca, or add --insecure."
             )
-        self.token_in_clear = exposed and self.needs_token and not options.tls_cert
+        protected = options.tls_cert or options.plaintext_token or options.insecure
+        if exposed and token and not protected:
+            raise InputError(
+                f"The token would cross the network unencrypted. Give {option('tls_cert')} and "
+                f"{option('tls_key')}, or allow it with {option('plaintext_token', True)}."
+            )
         files = (options.tls_cert, options.tls_key, options.tls_client_ca)
         self.cert, self.key, self.client_ca = (Path(f).read_bytes() if f else b"" for f in files)
         self.tls_context = _tls_context(options)

@@ -1,7 +1,6 @@
 """A server in this process."""
 
 import dataclasses
-import logging
 import os
 import threading
 from collections.abc import Iterable
@@ -12,7 +11,6 @@ from typing import Any
 from fenlei._util.files import StrPath
 from fenlei._util.network import join_address
 from fenlei_serve.inference import InferenceService
-from fenlei_serve.logs import log
 from fenlei_serve.metrics import Counts, Metrics
 from fenlei_serve.models import ModelSet
 from fenlei_serve.options import ServeOptions
@@ -98,8 +96,6 @@ class Server:
         )
         stack.callback(self._transport.stop, options.drain_seconds)
         self.port, self.health_port = self._transport.port, self._transport.health_port
-        if self._security.token_in_clear:
-            log("the token crosses the network unencrypted: add --tls-cert", logging.WARNING)
         if options.metrics_port is not None:
             from fenlei_serve.exporter import Exporter
 

@@ -147,6 +147,19 @@ def test_a_call_is_retried_across_a_restart_with_lower_limits(start, connect, fo
         second.stop()
 
 
+def test_an_async_client_outlives_its_loop(start, fold_model):
+    client = fenlei.AsyncClient(start(fold_model).address)
+    expected = fenlei.load(fold_model).predict(["停电了"])
+
+    async def ask_and_close():
+        async with client:
+            return await client.predict(["停电了"])
+
+    for _ in range(2):
+        assert asyncio.run(client.predict(["停电了"])) == expected
+        assert asyncio.run(ask_and_close()) == expected
+
+
 def test_an_unknown_model_is_named(start, connect, fold_model):
     with pytest.raises(ServerError, match='no model "other"'):
         _ = connect(start(fold_model), "other").labels

@@ -29,7 +29,7 @@ def test_the_manifest_probes_the_ports_that_the_image_opens(monkeypatch):
     pod = deployment["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     options = parsed(container["args"])["options"]
-    assert options.host == "0.0.0.0" and options.token_file
+    assert options.host == "0.0.0.0" and options.token_file and options.tls_cert
     opened = [options.port, options.health_port, options.metrics_port]
     assert [port["containerPort"] for port in container["ports"]] == opened
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):

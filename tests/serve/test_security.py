@@ -8,6 +8,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from serve_helpers import Stub, refused, scrape
 
+import fenlei
 from fenlei.client import Credentials, ServerError
 from fenlei.errors import InputError
 from fenlei.v1 import classifier_pb2 as pb
@@ -83,7 +84,39 @@ def test_an_open_address_needs_authentication(host, fold_model, pems, monkeypatc
     Security(ServeOptions(host=host, insecure=True))
     Security(ServeOptions(host=host, **tls, tls_client_ca=pems["client"][0]))
     monkeypatch.setenv("FENLEI_TOKEN", "secret")
-    assert Security(ServeOptions(host=host)).token_in_clear
+    with pytest.raises(InputError, match=r"unencrypted.*plaintext_token=True"):
+        Server(fold_model, host=host)
+    Security(ServeOptions(host=host, **tls))
+    Security(ServeOptions(host=host, plaintext_token=True))
+
+
+@pytest.mark.parametrize("client", [fenlei.Client, fenlei.AsyncClient])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "192.0.2.1:1",
+        "[2001:db8::1]:1",
+        "localhost.example:1",
+        "dns:///models.example",
+        "dns://192.0.2.1/localhost:1",
+        "ipv4:127.0.0.1:1,192.0.2.1:1",
+        "unix:1",
+    ],
+)
+def test_the_client_sends_no_token_in_clear(client, address, monkeypatch):
+    # It is refused before there is a channel, so nothing is contacted.
+    monkeypatch.setenv("FENLEI_TOKEN", "secret")
+    with pytest.raises(InputError, match=r"unencrypted.*plaintext_token=True"):
+        client(address)
+    for allowed in (Credentials(tls=True), Credentials(plaintext_token=True)):
+        assert allowed.metadata(address) == (("authorization", "Bearer secret"),)
+
+
+@pytest.mark.parametrize(
+    "address", ["localhost", "[::1]:1", "0.0.0.0:1", "dns:///localhost:1", "unix:/run/fenlei"]
+)
+def test_a_token_for_this_machine_needs_no_tls(address):
+    assert Credentials(token="secret").metadata(address)
 
 
 def test_tls(start, connect, fold_model, pems):

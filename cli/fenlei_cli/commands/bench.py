@@ -11,11 +11,11 @@ from cyclopts import Parameter
 
 from fenlei._util.files import check_output
 from fenlei._util.messages import printable
-from fenlei.client import Credentials
 from fenlei.errors import InputError
 from fenlei_bench.local import backends_for, measure_model
 from fenlei_bench.remote import measure_server
 from fenlei_bench.rows import Grid, Row
+from fenlei_cli.connecting import ConnectFlags
 from fenlei_cli.terminal import print_table, results
 
 SWEEP = (1, 2, 4, 8, 16, 32, 64)
@@ -55,7 +55,7 @@ def bench(
     concurrency: Annotated[tuple[int, ...], _SEVERAL, _SERVER] = (),
     sweep: Annotated[bool, _SERVER] = False,
     rate: Annotated[tuple[float, ...], _SEVERAL, _SERVER] = (),
-    credentials: Credentials | None = None,
+    credentials: ConnectFlags | None = None,
 ) -> None:
     """Measure latency, texts a second, memory and load time.
 

@@ -4,7 +4,8 @@ import json
 import sys
 from typing import Any
 
-from fenlei.client import Client, Credentials, Reply
+from fenlei.client import Client, Reply
+from fenlei_cli.connecting import ConnectFlags
 from fenlei_cli.terminal import print_table
 
 
@@ -16,7 +17,7 @@ def call(
     model: str = "",
     top_k: int | None = None,
     timeout: float = 30,
-    credentials: Credentials | None = None,
+    credentials: ConnectFlags | None = None,
 ) -> None:
     """Send texts to a running server. Prints JSON Lines when piped.
 
