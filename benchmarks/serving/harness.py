@@ -21,7 +21,7 @@ import psutil
 from google.protobuf.message import Message
 
 from fenlei._util.network import SERVICE
-from fenlei_serve.ports import free_port
+from fenlei_serve.transports.ports import free_port
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 FENLEI = [sys.executable, "-m", "fenlei", "serve", "--port", "{port}"]

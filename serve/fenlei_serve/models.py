@@ -8,8 +8,8 @@ from pathlib import Path
 from fenlei.errors import FenleiError, InputError, ModelError
 from fenlei.modelfile import FILE_NAME, model_name
 from fenlei_serve.errors import NoSuchModel, NoSuchVersion
-from fenlei_serve.logs import log
-from fenlei_serve.metrics import Counts, Metrics
+from fenlei_serve.monitoring.logs import log
+from fenlei_serve.monitoring.metrics import Counts, Metrics
 from fenlei_serve.options import ServeOptions
 from fenlei_serve.served import ServedModel
 

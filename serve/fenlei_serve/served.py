@@ -13,7 +13,7 @@ import fenlei
 from fenlei._util.arrays import Floats
 from fenlei.labels import NO_LABEL
 from fenlei_serve.batching import Batcher
-from fenlei_serve.metrics import Metrics, Series
+from fenlei_serve.monitoring.metrics import Metrics, Series
 from fenlei_serve.options import ServeOptions
 
 # Whether the caller still waits for the reply.

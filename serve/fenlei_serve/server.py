@@ -10,13 +10,13 @@ from typing import Any
 
 from fenlei._util.files import StrPath
 from fenlei._util.network import join_address
-from fenlei_serve.inference import InferenceService
-from fenlei_serve.metrics import Counts, Metrics
 from fenlei_serve.models import ModelSet
+from fenlei_serve.monitoring.metrics import Counts, Metrics
 from fenlei_serve.options import ServeOptions
+from fenlei_serve.protocols.classifier import ClassifierService
+from fenlei_serve.protocols.inference import InferenceService
 from fenlei_serve.security import Security
-from fenlei_serve.service import ClassifierService
-from fenlei_serve.transport import Transport
+from fenlei_serve.transports.grpcio import Transport
 
 
 class Server:
@@ -97,7 +97,7 @@ class Server:
         stack.callback(self._transport.stop, options.drain_seconds)
         self.port, self.health_port = self._transport.port, self._transport.health_port
         if options.metrics_port is not None:
-            from fenlei_serve.exporter import Exporter
+            from fenlei_serve.monitoring.exporter import Exporter
 
             exporter = Exporter(options.host, options.metrics_port, self._security, self.counts)
             stack.callback(exporter.close)

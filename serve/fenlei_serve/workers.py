@@ -16,13 +16,13 @@ from pathlib import Path
 from fenlei._util.machine import usable_cores
 from fenlei._util.network import join_address
 from fenlei.errors import FenleiError, InputError
-from fenlei_serve.logs import log, log_to_stderr
-from fenlei_serve.metrics import Counts, added_up, without_gauges
+from fenlei_serve.monitoring.logs import log, log_to_stderr
+from fenlei_serve.monitoring.metrics import Counts, added_up, without_gauges
 from fenlei_serve.options import ServeOptions
-from fenlei_serve.ports import cannot_listen, free_port
 from fenlei_serve.process import StopSignal, settle
 from fenlei_serve.security import Security
 from fenlei_serve.server import Server
+from fenlei_serve.transports.ports import cannot_listen, free_port
 
 REPORT_SECONDS = 0.5
 HUNG_SECONDS = 60  # without a report; loading a new version may hold the interpreter for a while
@@ -106,7 +106,7 @@ class Supervisor:
             if self.health_port is not None:
                 self.health_port = _claim(stack, options.host, self.health_port)
             if options.metrics_port is not None:
-                from fenlei_serve.exporter import Exporter
+                from fenlei_serve.monitoring.exporter import Exporter
 
                 exporter = Exporter(options.host, options.metrics_port, self._security, self.counts)
                 stack.callback(exporter.close)

@@ -10,7 +10,7 @@ from serve_helpers import Stub, refused
 
 import fenlei
 from fenlei.inference.v1 import inference_pb2 as pb
-from fenlei_serve.tensors import LabelCells
+from fenlei_serve.protocols.tensors import LabelCells
 
 
 @pytest.fixture

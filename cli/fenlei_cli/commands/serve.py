@@ -9,8 +9,8 @@ from cyclopts.config import Env, Toml
 
 from fenlei._util.messages import printable
 from fenlei.errors import InputError
-from fenlei_serve.logs import log, log_to_stderr
 from fenlei_serve.models import name_models
+from fenlei_serve.monitoring.logs import log, log_to_stderr
 from fenlei_serve.options import ServeOptions
 from fenlei_serve.process import StopSignal, settle, share_cores
 from fenlei_serve.server import Server

@@ -13,13 +13,13 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from fenlei._util.network import SERVICE, join_address
 from fenlei_serve.errors import BadRequest, Busy, Refusal, Unauthenticated
-from fenlei_serve.logs import log_fault
-from fenlei_serve.metrics import Metrics
+from fenlei_serve.monitoring.logs import log_fault
+from fenlei_serve.monitoring.metrics import Metrics
 from fenlei_serve.options import ServeOptions
-from fenlei_serve.ports import cannot_listen, free_port
+from fenlei_serve.protocols.classifier import Method
 from fenlei_serve.security import Security
-from fenlei_serve.service import Method
-from fenlei_serve.threads import CallThreads
+from fenlei_serve.transports.ports import cannot_listen, free_port
+from fenlei_serve.transports.threads import CallThreads
 
 # Beyond --max-calls: for health checks, and for sending refusals.
 _SPARE_THREADS = 64

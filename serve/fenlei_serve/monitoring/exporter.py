@@ -17,9 +17,9 @@ from prometheus_client.core import (
     Metric,
 )
 
-from fenlei_serve.metrics import METRICS, Counts
-from fenlei_serve.ports import listening_socket
+from fenlei_serve.monitoring.metrics import METRICS, Counts
 from fenlei_serve.security import Security
+from fenlei_serve.transports.ports import listening_socket
 
 
 class Exporter(ThreadingTCPServer):

@@ -7,9 +7,9 @@ from fenlei.inference.v1 import inference_pb2 as pb
 from fenlei_serve.errors import BadRequest, Refusal
 from fenlei_serve.models import ModelSet
 from fenlei_serve.options import ServeOptions
+from fenlei_serve.protocols.classifier import Method, check_limits
+from fenlei_serve.protocols.tensors import INPUT, label_cells, read_texts
 from fenlei_serve.served import Alive, ServedModel
-from fenlei_serve.service import Method, check_limits
-from fenlei_serve.tensors import INPUT, label_cells, read_texts
 
 OUTPUTS = {"label": "BYTES", "score": "FP32", "scores": "FP32"}
 _CONFIG_TYPES = {"BYTES": pb.DATA_TYPE_STRING, "FP32": pb.DATA_TYPE_FP32}

@@ -1,0 +1,1 @@
+"""From requests to replies, in each protocol that is served. Nothing here knows a transport."""
