@@ -132,7 +132,7 @@ def test_predicting_needs_no_training_library(fold_model):
     assert not {b"torch", b"onnx", b"onnxruntime"} & set(run_python(code).stdout.split())
 
 
-COMPILE = "from fenlei.decisions import Decider; Decider('ab', [0, 0], False)"
+COMPILE = "from fenlei.labels import Decider; Decider('ab', [0, 0], False)"
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
