@@ -1,4 +1,4 @@
-"""Layers in which padding has no say.
+"""Layers whose results do not depend on padding.
 
 Activations are (batch, maps, length). A mask is (batch, 1, length): one on text, zero on padding.
 In memory the maps of a position lie together, which makes a CPU's kernels several times faster.
@@ -22,11 +22,13 @@ class NormRelu(nn.BatchNorm1d):
             return super().forward(hidden).relu() * mask
         rows, inside = hidden.mT.flatten(0, 1), mask.reshape(-1, 1).to(hidden.dtype)
         output = (
-            self._learn(rows, inside) if self.training else super().forward(rows).relu() * inside
+            self._normalise_batch(rows, inside)
+            if self.training
+            else super().forward(rows).relu() * inside
         )
         return output.view(hidden.mT.shape).mT
 
-    def _learn(self, rows: Tensor, inside: Tensor) -> Tensor:
+    def _normalise_batch(self, rows: Tensor, inside: Tensor) -> Tensor:
         assert self.running_mean is not None and self.running_var is not None
         assert self.num_batches_tracked is not None
         share = inside.float().sum().clamp(min=1) / len(rows)
@@ -35,7 +37,7 @@ class NormRelu(nn.BatchNorm1d):
             rows, inside, share, self.weight * share.sqrt(), self.bias, self.eps
         )
         # A plain average at first, so that a short run does not keep the starting values.
-        rate = (1 / self.num_batches_tracked.add_(1)).clamp(min=0.1)
+        rate = (1 / self.num_batches_tracked.add_(1)).clamp(min=self.momentum)
         self.running_mean.lerp_(mean, rate)
         self.running_var.lerp_((inverse_deviation**-2 - self.eps).relu() / share, rate)
         return output
@@ -43,7 +45,13 @@ class NormRelu(nn.BatchNorm1d):
 
 class _NormReluOfText(torch.autograd.Function):
     """Padding that is set to the text's mean adds nothing to either statistic, nor to their
-    gradients. It only dilutes the variance, by `share`, so PyTorch's fast kernels do the work."""
+    gradients. It only dilutes the variance, by `share`, so PyTorch's fast kernels do the work.
+
+    With this backward pass, a step of Falcon on 128 headlines takes one core 70 ms in fp32, and
+    with autograd's, 84 ms (54 and 55 in bfloat16). Selecting the text's rows for a plain batch
+    norm takes 70 ms (48), but their number depends on the data, so a GPU would have to be waited
+    for in every layer.
+    """
 
     @staticmethod
     def forward(

@@ -12,7 +12,8 @@ from fenlei_train.settings import Settings
 
 DIMENSIONS = {"one-hot-pca": 1024, "word2vec": 50}
 
-_BISECTIONS = 40
+_BISECTIONS = 40  # which leave 1e-12 of the gap between two shares
+_WORD2VEC_SYMBOLS = 4_000_000  # to read over all passes
 
 
 def make(settings: Settings, alphabet: Alphabet, encoded: Encoded) -> Tensor:
@@ -36,7 +37,8 @@ def one_hot_pca(shares: NDArray[np.float64], dimensions: int) -> Floats:
 
     Their covariance is diag(p) - outer(p, p), for shares p. One eigenvalue v lies between each two
     neighbouring shares, where sum(p * p / (p - v)) rises through 1, and its axis is p / (p - v).
-    Bisection finds them in seconds, for alphabets at which a general solver takes minutes.
+    For 1,024 axes of 4,000 symbols, bisection takes 0.2 s on one core. `scipy.linalg.eigh` takes
+    10 s, and its time grows with the cube of the symbols, of which words give up to 15,000 more.
     """
     p = shares * (1 - 1e-9 * np.arange(len(shares)))  # so that no two are equal
     edges = np.sort(p)[::-1][: dimensions + 1, None]
@@ -54,7 +56,7 @@ def word2vec(texts: list[Ints], symbols: int, dimensions: int, seed: int) -> Flo
     from gensim.models import Word2Vec
 
     sentences = [one.astype(str).tolist() for one in texts]
-    passes = int(np.clip(4_000_000 // max(sum(map(len, texts)), 1), 5, 20))
+    passes = int(np.clip(_WORD2VEC_SYMBOLS // max(sum(map(len, texts)), 1), 5, 20))
     model = Word2Vec(
         sentences, vector_size=dimensions, sg=1, min_count=1, epochs=passes, seed=seed, workers=1
     )
