@@ -16,7 +16,8 @@ class TensorRtBackend(BucketedBackend):
     name = "tensorrt"
 
     def __init__(self, file: ModelFile, options: Options) -> None:
-        from fenlei.backends.tensorrt.lane import Lane, gpu_name
+        from fenlei.backends.tensorrt.execution import Lane
+        from fenlei.backends.tensorrt.execution import gpu_name
 
         super().__init__(file, options.limits)
         trt = building.library()
@@ -46,6 +47,6 @@ def open_backend(file: ModelFile, options: Options) -> TensorRtBackend:
 
 
 def describe() -> str:
-    from fenlei.backends.tensorrt.lane import gpu_name
+    from fenlei.backends.tensorrt.execution import gpu_name
 
     return f"{building.library().version} on {gpu_name()}"

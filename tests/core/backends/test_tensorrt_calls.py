@@ -150,7 +150,7 @@ def gpu(rtx, monkeypatch):
     runtime = pytest.importorskip("cuda.bindings.runtime")
     if runtime.cudaGetDeviceCount()[0] == runtime.cudaError_t.cudaSuccess:
         pytest.skip("A real driver would act on the stand-in's addresses. See test_on_gpu.py.")
-    from fenlei.backends.tensorrt import lane
+    from fenlei.backends.tensorrt import execution
 
     gpu, api = Gpu(runtime), rtx.module
     gpu.builds, gpu.engine_memory = [], 4096
@@ -172,7 +172,7 @@ def gpu(rtx, monkeypatch):
         return Documented(api.ICudaEngine, engine)
 
     fake = Documented(api.Runtime, SimpleNamespace(deserialize_cuda_engine=deserialize))
-    monkeypatch.setattr(lane, "cuda", gpu)
+    monkeypatch.setattr(execution, "cuda", gpu)
     monkeypatch.setattr(building, "library", lambda: rtx)
     monkeypatch.setattr(building, "build", build)
     monkeypatch.setattr(rtx, "create", lambda kind: fake)
