@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from fenlei._util.lazy import lazy_names
+from fenlei._util.lazy import lazy_dir, lazy_names
 from fenlei.errors import FenleiError
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["AsyncClient", "Classifier", "Client", "FenleiError", "load"]
+__dir__ = lazy_dir(__name__)
 __getattr__ = lazy_names(
     __name__, AsyncClient="client", Classifier="classifier", Client="client", load="classifier"
 )

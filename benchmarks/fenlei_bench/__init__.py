@@ -1,0 +1,1 @@
+"""What `fenlei bench` measures: a model file (`local`) or a running server (`remote`)."""

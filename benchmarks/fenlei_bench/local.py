@@ -6,10 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import fenlei
 from fenlei import modelfile
+from fenlei._util.files import StrPath
 from fenlei._util.machine import peak_memory
 from fenlei.backends import ON_GPU, automatic, working
 from fenlei.backends.nvml import GpuPeak
@@ -17,24 +17,26 @@ from fenlei_bench.rows import Grid, Row, Sample, summarise
 from fenlei_bench.texts import make_batches
 
 
-def measure_model(path: Path, backend: str, grid: Grid, **load_options: Any) -> list[Row]:
+def measure_model(
+    path: StrPath, backend: str, grid: Grid, *, profile: str | None = None
+) -> list[Row]:
     """One model on one backend, in a new process, so that load time and memory are its own."""
     work = [make_batches(length, batch) for length, batch in grid.cells()]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, path, backend, load_options, work, grid.seconds).result()
+        return process.submit(_measure, Path(path), backend, profile, work, grid.seconds).result()
 
 
 def _measure(
     path: Path,
     backend: str,
-    load_options: dict[str, Any],
+    profile: str | None,
     work: list[list[list[str]]],
     seconds: float,
 ) -> list[Row]:
     gpu = GpuPeak()
-    with gpu if backend in ON_GPU or load_options.get("profile") else nullcontext():
+    with gpu if backend in ON_GPU or profile else nullcontext():
         started = time.perf_counter()
-        model = fenlei.load(path, backend, **load_options)
+        model = fenlei.load(path, backend, profile=profile)
         load_seconds = time.perf_counter() - started
         return [
             summarise(
@@ -52,11 +54,11 @@ def _measure(
         ]
 
 
-def backends_for(path: Path, choice: str) -> list[str]:
+def backends_for(path: StrPath, choice: str) -> list[str]:
     """`choice`, or for "all" every backend that can run the model here, the usual one first."""
     if choice != "all":
         return [choice]
-    file = modelfile.read(path)
+    file = modelfile.read(Path(path))
     return list(dict.fromkeys([automatic(file), *working(file)]))
 
 

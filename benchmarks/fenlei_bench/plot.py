@@ -1,4 +1,4 @@
-"""Latency against throughput: where the lines turn upwards, the server is full."""
+"""Latency against throughput: where the lines turn upwards, the server is saturated."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fenlei._util.files import written_whole
+from fenlei._util.files import StrPath, written_whole
 from fenlei_bench.rows import Row
 
 
-def plot_rows(rows: Sequence[Row], path: Path) -> None:
+def plot_rows(rows: Sequence[Row], path: StrPath) -> None:
+    """Write the plot in the format that the suffix of `path` names."""
     lines: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         if row.p50_ms is not None:
@@ -29,4 +30,4 @@ def plot_rows(rows: Sequence[Row], path: Path) -> None:
     axes.grid(alpha=0.3)
     axes.legend()
     with written_whole(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+        figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=150)

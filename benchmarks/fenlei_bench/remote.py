@@ -11,7 +11,7 @@ import grpc
 
 from fenlei.client import Client, Credentials
 from fenlei.client.connection import Connection
-from fenlei.errors import InputError
+from fenlei.errors import InputError, option
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_bench.rows import Grid, Row, Sample, summarise
 from fenlei_bench.texts import make_batches
@@ -44,7 +44,7 @@ class Load:
         return self._sample
 
     def open_loop(self, rate: float, seconds: float) -> Sample:
-        """Calls leave on a timetable, and latency counts from it, so a stall cannot hide."""
+        """Calls are sent on a schedule, and latency counts from it (no coordinated omission)."""
         started = time.perf_counter()
         free = threading.Semaphore(MAX_CALLERS)
         with ThreadPoolExecutor(MAX_CALLERS) as threads:
@@ -75,14 +75,24 @@ def measure_server(
     grid: Grid,
     *,
     model: str = "",
-    concurrencies: Sequence[int] = (1,),
-    rates: Sequence[float] = (),
+    concurrency: Sequence[int] = (1,),
+    rate: Sequence[float] = (),
     credentials: Credentials | None = None,
 ) -> list[Row]:
-    if not all(1 <= callers <= MAX_CALLERS for callers in concurrencies):
-        raise InputError(f"--concurrency must be from 1 to {MAX_CALLERS}.")
-    if not all(0 < rate * grid.seconds <= MAX_PLANNED_CALLS for rate in rates):
-        raise InputError(f"--rate times --seconds must be from 1 to {MAX_PLANNED_CALLS:,}.")
+    """A row for each cell of `grid` under each load.
+
+    Args:
+        address: The server's HOST:PORT.
+        model: The model's name, if several are served.
+        concurrency: Numbers of callers to try. Each waits for its reply before it calls again.
+        rate: Calls a second to try, sent whether or not the replies keep up.
+    """
+    if not all(1 <= callers <= MAX_CALLERS for callers in concurrency):
+        raise InputError(f"{option('concurrency')} must be from 1 to {MAX_CALLERS}.")
+    if not all(0 < each * grid.seconds <= MAX_PLANNED_CALLS for each in rate):
+        raise InputError(
+            f"{option('rate')} times {option('seconds')} must be from 1 to {MAX_PLANNED_CALLS:,}."
+        )
     connection = Connection(address, credentials or Credentials(), TIMEOUT)
     with Client(address, model, credentials=credentials) as client, closing(connection.channel):
         served = client.describe()
@@ -93,12 +103,12 @@ def measure_server(
                 connection.call(requests[-1])  # connects, and shows a refusal before any timing
             except grpc.RpcError as error:
                 raise connection.explain(error) from None
-            for callers, rate in [*((c, 0.0) for c in concurrencies), *((0, r) for r in rates)]:
+            for callers, per_second in [*((c, 0.0) for c in concurrency), *((0, r) for r in rate)]:
                 load = Load(connection, requests)
                 if callers:
                     sample = load.closed_loop(callers, grid.seconds)
                 else:
-                    sample = load.open_loop(rate, grid.seconds)
+                    sample = load.open_loop(per_second, grid.seconds)
                 row = summarise(
                     sample,
                     target=address,
@@ -109,7 +119,7 @@ def measure_server(
                     load_seconds=served.load_seconds,
                     peak_memory=client.list_models().peak_memory_bytes,
                     concurrency=callers or None,
-                    rate=rate or None,
+                    rate=per_second or None,
                 )
                 rows.append(row)
         return rows

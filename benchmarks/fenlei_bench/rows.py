@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from fenlei.errors import InputError
+from fenlei.errors import InputError, option
 
 MAX_BATCH_CHARACTERS = 10_000_000
 
@@ -16,19 +16,20 @@ MAX_BATCH_CHARACTERS = 10_000_000
 class Grid:
     """Every batch size at every text length, each for `seconds`."""
 
-    batches: Sequence[int] = (1, 32, 256)
-    lengths: Sequence[int] = (20, 300)
+    batch: Sequence[int] = (1, 32, 256)
+    length: Sequence[int] = (20, 300)
     seconds: float = 1
 
     def __post_init__(self) -> None:
-        if min(*self.batches, *self.lengths) < 1 or not 0 < self.seconds < math.inf:
-            raise InputError("--batch, --length and --seconds must be more than 0.")
-        if max(self.batches) * max(self.lengths) > MAX_BATCH_CHARACTERS:
-            raise InputError(f"--batch times --length may be {MAX_BATCH_CHARACTERS:,} at most.")
+        batch, length = option("batch"), option("length")
+        if min(*self.batch, *self.length) < 1 or not 0 < self.seconds < math.inf:
+            raise InputError(f"{batch}, {length} and {option('seconds')} must be more than 0.")
+        if max(self.batch) * max(self.length) > MAX_BATCH_CHARACTERS:
+            raise InputError(f"{batch} times {length} may be {MAX_BATCH_CHARACTERS:,} at most.")
 
     def cells(self) -> list[tuple[int, int]]:
         """(length, batch) pairs."""
-        return list(product(self.lengths, self.batches))
+        return list(product(self.length, self.batch))
 
 
 @dataclass
@@ -42,6 +43,8 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """What was measured for one batch size, text length and load."""
+
     target: str
     backend: str
     precision: str
@@ -74,6 +77,7 @@ def summarise(
     concurrency: int | None = None,
     rate: float | None = None,
 ) -> Row:
+    """The percentiles and throughput of `sample`. Memory is given in bytes."""
     p50 = p95 = p99 = None
     if sample.latencies:
         p50, p95, p99 = (1000 * np.percentile(sample.latencies, [50, 95, 99])).round(4).tolist()

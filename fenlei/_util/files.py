@@ -7,31 +7,35 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fenlei.errors import OutputError
+from fenlei.errors import OutputError, option
 
 StrPath = str | os.PathLike[str]
 
 
-def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
+def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse, before any work is done, an output that would replace an input or older work."""
+    path = Path(path)
     if not path.exists():
         return
-    for source in filter(Path.exists, inputs):
-        if _holds(path, source):
+    for source in filter(Path.exists, map(Path, inputs)):
+        if _contains(path, source):
             raise OutputError(f"{path}: writing here would replace the input {source}.")
-        if _holds(source, path):
+        if _contains(source, path):
             raise OutputError(f"{path}: is part of the input {source}. Write outside that folder.")
     if not force:
-        raise OutputError(f"{path}: already exists. Choose another name, or add --force.")
+        raise OutputError(
+            f"{path}: already exists. Choose another name, or add {option('force', True)}."
+        )
 
 
-def _holds(outer: Path, inner: Path) -> bool:
+def _contains(outer: Path, inner: Path) -> bool:
     return any(map(outer.samefile, (inner, *inner.resolve().parents)))
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
+def written_whole(path: StrPath) -> Iterator[Path]:
     """Yield a draft path beside `path`, for a file or a new folder. Success renames it."""
+    path = Path(path)
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise OutputError(f"{path}: is a device or a pipe. Name an ordinary file.")
     target = path.resolve()
@@ -54,6 +58,6 @@ def written_whole(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: StrPath, content: bytes) -> None:
     with written_whole(path) as draft:
         draft.write_bytes(content)

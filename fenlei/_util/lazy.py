@@ -13,3 +13,13 @@ def lazy_names(package: str, **homes: str) -> Callable[[str], object]:
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 
     return find
+
+
+def lazy_dir(package: str) -> Callable[[], list[str]]:
+    """A `__dir__` for `package`, so that completion and `help` find names not yet imported."""
+
+    def names() -> list[str]:
+        module = import_module(package)
+        return sorted({*vars(module), *module.__all__})
+
+    return names

@@ -9,9 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from fenlei._util.arrays import Floats
+from fenlei._util.files import StrPath
 from fenlei.backends import budget, profiles
 from fenlei.backends.profiles import Profile
-from fenlei.errors import BackendError
+from fenlei.errors import BackendError, option
 from fenlei.modelfile import ModelFile
 
 # Each module has `open_backend(file: ModelFile, options: Options) -> Backend` and
@@ -24,18 +25,25 @@ MODULES = {
 }
 ON_GPU = ("tensorrt", "cuda")
 
+# How far a score may lie from its reference. Runtimes round fp16 and int8 in different ways.
+_FP32_GAP, _REDUCED_GAP = 0.01, 0.15
+
 _log = logging.getLogger(__name__)
 _loading = threading.Lock()  # so that two models are not both promised the same memory
 
 
 @dataclass(frozen=True)
 class Options:
+    """What a backend is opened with. Without `threads`, the backend chooses their number."""
+
     threads: int | None = None
-    profile: str | Profile | None = None
+    profile: StrPath | Profile | None = None
     limits: budget.Limits = field(default_factory=budget.Limits)  # `open_backend` plans them
 
 
 class Backend(Protocol):
+    """One model, loaded on one runtime."""
+
     name: str
     # Cheap enough to call on a request's own thread, so that batching would gain nothing.
     inline: bool
@@ -64,6 +72,10 @@ def automatic(file: ModelFile) -> str:
 
 
 def open_backend(file: ModelFile, name: str, options: Options) -> Backend:
+    """`file` on the backend `name`, which is "auto" or a key of `MODULES`, warmed and checked.
+
+    Raises BackendError if it cannot run here, exceeds the profile or gives wrong scores.
+    """
     profile = None if options.profile is None else profiles.find(options.profile)
     if name == "auto":
         return _choose(file, options, profile)
@@ -111,8 +123,8 @@ def _check_probes(file: ModelFile, backend: Backend) -> None:
     scores = backend.scores([probe.text for probe in probes])
     expected = np.array([probe.scores for probe in probes]).reshape(scores.shape)
     gap = np.abs(scores - expected).max(initial=0)
-    if not gap <= (0.01 if file.info.precision == "fp32" else 0.15):
+    if not gap <= (_FP32_GAP if file.info.precision == "fp32" else _REDUCED_GAP):
         raise BackendError(
             f"{file.path}: the {backend.name} backend does not reproduce the model's reference "
-            f"scores on this machine (off by {gap:.2g}). Choose another with --backend."
+            f"scores on this machine (off by {gap:.2g}). Choose another with {option('backend')}."
         )

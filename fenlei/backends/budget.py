@@ -26,6 +26,8 @@ class OverBudget(BackendError):
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """The largest batches that one loaded model may run."""
+
     rows: int = 256  # texts in a batch
     length: int = PIECE_LENGTH  # characters in a row
     positions: int = _CPU_POSITIONS  # characters in a batch, padding included
@@ -42,7 +44,7 @@ class Limits:
         return [(min(self.rows, self.positions // width), width) for width in widths]
 
 
-# Of each loaded backend: whether it is on the GPU, and its bytes.
+# For each loaded backend: whether it is on the GPU, and its bytes.
 _held: WeakKeyDictionary[object, tuple[bool, int]] = WeakKeyDictionary()
 
 

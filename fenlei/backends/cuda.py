@@ -35,11 +35,11 @@ class CudaBackend(BucketedBackend):
     def __init__(self, file: ModelFile, options: Options) -> None:
         super().__init__(file, options.limits)
         self._session = _session(file.path, file.content, options)
-        self._turns = threading.Semaphore(self.limits.contexts)  # what the arena has room for
+        self._slots = threading.Semaphore(self.limits.contexts)  # what the arena has room for
         self.check_shapes()
 
     def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
-        with self._turns, refusals(self.file.path):
+        with self._slots, refusals(self.file.path):
             binding = self._session.io_binding()
             binding.bind_cpu_input(spec.INPUT_NAME, batch)
             for name in outputs:

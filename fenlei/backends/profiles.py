@@ -1,11 +1,13 @@
 """Profiles: one memory budget, which serving and training both keep to."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
+from fenlei._util.files import StrPath
 from fenlei.errors import InputError
 
 MB = 1_000_000
@@ -16,7 +18,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     memory_mb: Annotated[int, Meta(ge=1, le=10**7)]
     name: str = "custom"
-    gpu: bool = True  # `--backend auto` may choose a GPU
+    gpu: bool = True  # the backend "auto" may choose a GPU
     context_mb: Annotated[int, Meta(ge=0)] = 600  # set aside for CUDA and its libraries
     max_batch: Annotated[int, Meta(ge=1, le=4096)] = 256
     contexts: Annotated[int, Meta(ge=1, le=64)] = 1  # threads that run one model at once
@@ -43,11 +45,11 @@ PROFILES = {
 }
 
 
-def find(profile: str | Profile) -> Profile:
+def find(profile: StrPath | Profile) -> Profile:
     """A profile by its name, or from a TOML file."""
     if isinstance(profile, Profile):
         return profile
-    if profile in PROFILES:
+    if isinstance(profile, str) and profile in PROFILES:
         return PROFILES[profile]
     try:
         found = msgspec.toml.decode(Path(profile).read_text("utf-8-sig"), type=Profile)
@@ -57,7 +59,7 @@ def find(profile: str | Profile) -> Profile:
         ) from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{profile}: is not a profile: {error}.") from error
-    return msgspec.structs.replace(found, name=profile)
+    return msgspec.structs.replace(found, name=os.fspath(profile))
 
 
 def on_jetson() -> bool:

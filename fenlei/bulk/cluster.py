@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from fenlei import __version__, backends, modelfile
+from fenlei._util.files import StrPath
 from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.classifier import Classifier
 from fenlei.data.table import Chunk, Columns
-from fenlei.errors import ClusterError, FenleiError, InputError
+from fenlei.errors import ClusterError, FenleiError, InputError, option
 
 # Ray reads these as it is imported.
 for _name in (
@@ -35,7 +36,7 @@ from ray.exceptions import AuthenticationError, RayError  # noqa: E402
 
 _Labelled = tuple[Chunk, list[str], Columns]
 
-_WAVE_CHARACTERS = 50_000_000
+_WINDOW_CHARACTERS = 50_000_000  # of the input, held in memory at once
 _CELL_CHARACTERS = 50  # what a cell costs to hold, beyond its text
 
 _log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class _Job:
 
 @contextmanager
 def stream_on(
-    address: str, labeller: Labeller, model: Path, rows: Rows
+    address: str, labeller: Labeller, model: StrPath, rows: Rows
 ) -> Iterator[Iterator[_Labelled]]:
     """`labeller.stream(rows)`, scored by a running cluster. This never starts one.
 
@@ -63,9 +64,10 @@ def stream_on(
     """
     backend = labeller.model.backend.name
     if backend in backends.ON_GPU:
-        raise InputError("--ray scores on CPUs. Choose --backend native or onnx.")
+        choices = " or ".join(option("backend", name) for name in ("native", "onnx"))
+        raise InputError(f"A Ray cluster scores on CPUs. Choose {choices}.")
     _check_listening(address)
-    file = modelfile.read(model)
+    file = modelfile.read(Path(model))
     with redirect_stdout(sys.stderr), _connected(address):
         content = ray.put(file.content)
         job = _Job(__version__, content, file.path, backend, labeller.top_k, labeller.explain)
@@ -74,12 +76,12 @@ def stream_on(
 
 
 def _stream(job: _Job, rows: Rows, counts: Counter[str]) -> Generator[_Labelled, None, None]:
-    for wave in _waves(rows):
+    for window in _windows(rows):
         # As bytes, because Arrow would refuse a lone surrogate and retype the results.
-        items = [{"texts": pickle.dumps(texts)} for _, texts in wave]
+        items = [{"texts": pickle.dumps(texts)} for _, texts in window]
         dataset = ray.data.from_items(items, override_num_blocks=len(items))
         replies = dataset.map(_label, fn_args=[job])  # type: ignore[arg-type]
-        for (chunk, texts), reply in zip(wave, replies.iter_rows(), strict=True):
+        for (chunk, texts), reply in zip(window, replies.iter_rows(), strict=True):
             outcome = pickle.loads(reply["outcome"])
             if isinstance(outcome, FenleiError):
                 raise outcome
@@ -94,10 +96,10 @@ def _connected(address: str) -> Iterator[None]:
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
     except AuthenticationError as error:
         advice = "Put the cluster's token in RAY_AUTH_TOKEN."
-        raise ClusterError(f"--ray {address}: the token is missing or wrong. {advice}") from error
+        raise ClusterError(f"Ray at {address}: the token is missing or wrong. {advice}") from error
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise ClusterError(
-            f"--ray {address}: {_reason(error)} This machine must be a node of that cluster, "
+            f"Ray at {address}: {_reason(error)} This machine must be a node of that cluster, "
             "with the same Python and Ray."
         ) from error
     try:
@@ -111,7 +113,7 @@ def _connected(address: str) -> Iterator[None]:
         yield
     except RayError as error:
         raise ClusterError(
-            f"--ray {address}: {_reason(error)} Is fenlei {__version__} installed on every node?"
+            f"Ray at {address}: {_reason(error)} Is fenlei {__version__} installed on every node?"
         ) from error
     finally:
         ray.shutdown()
@@ -121,11 +123,13 @@ def _check_listening(address: str) -> None:
     """Ray itself would keep trying for minutes."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"--ray takes the HOST:PORT of a cluster's head, not {address!r}.")
+        raise InputError(
+            f"Ray's address must be the HOST:PORT of a cluster's head, not {address!r}."
+        )
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, UnicodeError) as error:
-        raise ClusterError(f"--ray {address}: no cluster answers there ({error}).") from error
+        raise ClusterError(f"Ray at {address}: no cluster answers there ({error}).") from error
 
 
 def _reason(error: BaseException) -> str:
@@ -133,17 +137,17 @@ def _reason(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".") + "."
 
 
-def _waves(rows: Rows) -> Iterator[list[tuple[Chunk, list[str]]]]:
+def _windows(rows: Rows) -> Iterator[list[tuple[Chunk, list[str]]]]:
     """As much of the input as is held at once: Ray Data cannot draw on a caller's iterator."""
-    wave, size = [], 0
+    window, size = [], 0
     for chunk, texts in rows:
-        wave.append((chunk, texts))
+        window.append((chunk, texts))
         size += sum(map(len, texts)) + _CELL_CHARACTERS * len(chunk) * len(chunk.columns)
-        if size >= _WAVE_CHARACTERS:
-            yield wave
-            wave, size = [], 0
-    if wave:
-        yield wave
+        if size >= _WINDOW_CHARACTERS:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window
 
 
 def _label(item: dict[str, bytes], job: _Job) -> dict[str, bytes]:
@@ -160,6 +164,6 @@ def _label(item: dict[str, bytes], job: _Job) -> dict[str, bytes]:
 @lru_cache(maxsize=1)
 def _model(job: _Job) -> Classifier:
     if job.release != __version__:
-        raise ClusterError(f"--ray: a node has fenlei {__version__}, and this one {job.release}.")
+        raise ClusterError(f"A Ray node has fenlei {__version__}, and this machine {job.release}.")
     file = modelfile.parse(ray.get(job.content), job.path)
     return Classifier(file, backends.open_backend(file, job.backend, backends.Options(threads=1)))

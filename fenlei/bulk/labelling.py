@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Rows = Iterable[tuple[Chunk, list[str]]]
 
-_CHUNK_SCORES = 2_000_000
+_CHUNK_SCORES = 2_000_000  # bounds a chunk's memory when labels are many
 _CHEAP_CHUNK_ROWS = 20_000  # enough that threads seldom wait for the GIL
 _HEAVY_CHUNK_ROWS = 512  # few enough to keep the progress bar moving
 _CHUNKS_AHEAD = 3
@@ -24,7 +24,13 @@ _CHUNKS_AHEAD = 3
 
 @dataclass
 class Labeller:
-    """Turns texts into the columns of results, and keeps count."""
+    """Turns texts into columns of results: `label`, `score`, and those that are asked for.
+
+    Attributes:
+        top_k: Also give this many best labels, as `top_labels` and `top_scores`.
+        explain: Also give the `spans` of each text that speak most for its label.
+        counts: How many `rows` were labelled so far, and how many were `empty`, `unsure` or `cut`.
+    """
 
     model: "Classifier"
     top_k: int | None = None
@@ -33,6 +39,7 @@ class Labeller:
 
     @property
     def chunk_rows(self) -> int:
+        """How many rows a chunk should have for this model."""
         cheap = self.model.backend.inline and not self.explain
         most = _CHEAP_CHUNK_ROWS if cheap else _HEAVY_CHUNK_ROWS
         return min(most, _CHUNK_SCORES // len(self.model.labels))
@@ -57,6 +64,7 @@ class Labeller:
             yield from finished(0)
 
     def label(self, texts: list[str]) -> Columns:
+        """The results for one chunk, with a row for each text."""
         return self._results(texts, self.model.predict_proba(texts))
 
     def _results(self, texts: list[str], scores: Floats) -> Columns:

@@ -5,14 +5,16 @@ from msgspec import Struct
 
 from fenlei._util.arrays import Bools
 from fenlei.data import Dataset
-from fenlei.evaluation.metrics import Outcome, chance_of_losses
+from fenlei.evaluation.metrics import Outcome, sign_test
 
-# Two equally good models raise a false alarm at most this often: half of it is spent on the
-# overall test, and half is shared among the labels.
-FALSE_ALARMS = 0.05
+# Of two equally good models, one is called worse at most this often. Half goes to the overall
+# test, and half is shared among the labels (Bonferroni's correction).
+SIGNIFICANCE_LEVEL = 0.05
 
 
 class Change(Struct, frozen=True):
+    """How one label fares in the new model against the old."""
+
     old_f1: float
     new_f1: float
     lost: int  # rows of this label that only the old model finds
@@ -21,6 +23,8 @@ class Change(Struct, frozen=True):
 
 
 class Flip(Struct, frozen=True):
+    """A row that the two models answer differently."""
+
     row: int
     text: str
     truth: list[str]
@@ -29,6 +33,8 @@ class Flip(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
+    """`regressed` if the new model is significantly worse, overall or on any label."""
+
     old_accuracy: float
     lost: int  # rows that only the old model gets right
     gained: int
@@ -38,12 +44,13 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(new: Outcome, old: Outcome, data: Dataset) -> Comparison:
+    """Compare two models' outcomes on the rows of `data`, with sign tests."""
     before, after = old.evaluate(), new.evaluate()
     present = [name for name, score in after.labels.items() if score.rows]
     labels = {}
     for name in present:
         lost, gained = _changes(_found(old, name), _found(new, name))
-        regressed = chance_of_losses(lost, gained) < FALSE_ALARMS / 2 / len(present)
+        regressed = sign_test(lost, gained) < SIGNIFICANCE_LEVEL / 2 / len(present)
         labels[name] = Change(
             before.labels[name].f1, after.labels[name].f1, lost, gained, regressed
         )
@@ -56,7 +63,7 @@ def compare(new: Outcome, old: Outcome, data: Dataset) -> Comparison:
                 Flip(int(data.rows[row]), data.texts[row], list(data.labels[row]), *answers)
             )
     lost, gained = _changes(old.right, new.right)
-    regressed = chance_of_losses(lost, gained) < FALSE_ALARMS / 2
+    regressed = sign_test(lost, gained) < SIGNIFICANCE_LEVEL / 2
     regressed |= any(change.regressed for change in labels.values())
     return Comparison(before.accuracy, lost, gained, regressed, labels, flips)
 

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from fenlei._util.arrays import Bools, Floats
 from fenlei.labels import Decider
 
-_BINS = 15
+_BINS = 15  # of equal width, for the expected calibration error
 
 
 class LabelScore(Struct, frozen=True):
+    """One label's scores, from 0 to 1. `rows` is its support: the rows that truly have it."""
+
     rows: int
     precision: float
     recall: float
@@ -31,53 +33,73 @@ class Bin(Struct, frozen=True):
 
 
 class Evaluation(Struct, frozen=True):
+    """A model's scores on labelled rows, each from 0 to 1.
+
+    A row counts towards `accuracy` if all its labels are right, which an unsure answer is not.
+    `answered` is the share of rows that were given a label, and `precision` the share of given
+    labels that were right. `unknown_labels` counts the rows of each label that the data has and
+    the model has not; those are errors.
+    """
+
     rows: int
-    accuracy: float  # all of a row's labels are right; an unsure answer is not
+    accuracy: float
     macro_f1: float
     micro_f1: float
-    answered: float  # the share of rows that were given a label
-    precision: float  # the share of given labels that were right
+    answered: float
+    precision: float
     calibration_error: float
     labels: dict[str, LabelScore]
-    unknown_labels: dict[str, int]  # in the data but not the model; their rows count as errors
+    unknown_labels: dict[str, int]
     reliability: list[Bin]
 
 
 class Outcome:
-    """A model's answers beside the true labels. Columns are `names`: the model's labels, then
-    those that only the data has."""
+    """A model's answers beside the true labels.
+
+    `truth` and `chosen` are (rows, names), where `names` is the model's labels and then those that
+    only the data has. `right` says for each row whether they are equal.
+
+    Args:
+        decider: The model's `decider`.
+        scores: What its `predict_proba` gave, as (rows, labels).
+        labels: Each row's true labels.
+    """
 
     def __init__(self, decider: Decider, scores: Floats, labels: Sequence[Sequence[str]]) -> None:
         self.decider, self.scores = decider, scores
         # Rows have few distinct sets of labels, so the slow work is done once for each set.
-        kinds: dict[tuple[str, ...], int] = defaultdict(count().__next__)
-        kind_of_row = np.fromiter(map(kinds.__getitem__, map(tuple, labels)), np.intp, len(labels))
-        unknown = sorted(set(chain(*kinds)) - set(decider.labels))
+        label_sets: dict[tuple[str, ...], int] = defaultdict(count().__next__)
+        set_of_row = np.fromiter(
+            map(label_sets.__getitem__, map(tuple, labels)), np.intp, len(labels)
+        )
+        unknown = sorted(set(chain(*label_sets)) - set(decider.labels))
         self.names = decider.labels + unknown
         column = {name: index for index, name in enumerate(self.names)}
-        truths = np.zeros((len(kinds), len(self.names)), np.bool_)
-        for truth, kind in zip(truths, kinds, strict=True):
-            truth[[column[name] for name in kind]] = True
-        self.truth: Bools = truths.take(kind_of_row, axis=0)
+        truths = np.zeros((len(label_sets), len(self.names)), np.bool_)
+        for truth, label_set in zip(truths, label_sets, strict=True):
+            truth[[column[name] for name in label_set]] = True
+        self.truth: Bools = truths.take(set_of_row, axis=0)
         self.chosen = decider.chosen(scores)
         if unknown:
             self.chosen = np.pad(self.chosen, [(0, 0), (0, len(unknown))])
         self.right: Bools = _sums(self.truth != self.chosen, axis=1) == 0
 
     def labels_of(self, row: Bools) -> list[str]:
+        """The names in one row of `truth` or `chosen`."""
         return [self.names[index] for index in np.flatnonzero(row)]
 
     def candidates(self) -> tuple[Floats, Bools]:
-        """The score of each answer that is in play before thresholds, and whether it is right."""
+        """The score of each candidate answer, before thresholds, and whether it is right."""
         truth = self.truth[:, : self.scores.shape[1]]
         if self.decider.multi_label:
-            # The many near-zero scores would drown the ones that matter.
-            in_play = self.scores >= 1 / _BINS
-            return self.scores[in_play], truth[in_play]
+            # The many near-zero scores would outweigh the ones that matter.
+            likely = self.scores >= 1 / _BINS
+            return self.scores[likely], truth[likely]
         best, scores = self.decider.ranked(self.scores, 1)
         return scores.ravel(), np.take_along_axis(truth, best, axis=1).ravel()
 
     def evaluate(self) -> Evaluation:
+        """The scores over all rows, and for each label."""
         tables = self.truth & self.chosen, self.truth, self.chosen
         hits, actual, given = (_sums(table, axis=0).tolist() for table in tables)
         labels = {
@@ -120,8 +142,8 @@ def _reliability(scores: Floats, right: Bools) -> list[Bin]:
     return [Bin(rows, score / rows, hits / rows) for rows, score, hits in sums if rows]
 
 
-def chance_of_losses(losses: int, gains: int) -> float:
-    """How often luck alone would make so many of the changed rows worse (a one-sided sign test)."""
+def sign_test(losses: int, gains: int) -> float:
+    """The one-sided p-value: how often chance alone makes so many of the changed rows worse."""
     changed = losses + gains
     whole = math.lgamma(changed + 1) - changed * math.log(2)
     terms = (whole - math.lgamma(k + 1) - math.lgamma(changed - k + 1) for k in range(gains + 1))

@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 from fenlei.data import Dataset
 from fenlei.evaluation.comparison import compare
-from fenlei.evaluation.metrics import Outcome, chance_of_losses
+from fenlei.evaluation.metrics import Outcome, sign_test
 from fenlei.labels import Decider
 
 
@@ -33,8 +33,8 @@ def test_calibration_error_is_the_gap_between_score_and_accuracy():
 
 
 def test_sign_test():
-    assert chance_of_losses(0, 0) == 1
-    assert chance_of_losses(8, 2) == pytest.approx(sum(math.comb(10, k) for k in range(3)) / 1024)
+    assert sign_test(0, 0) == 1
+    assert sign_test(8, 2) == pytest.approx(sum(math.comb(10, k) for k in range(3)) / 1024)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_each_class_is_split_eight_to_one_to_one(write_tsv, tmp_path):
     parts = [rows_of(part) for part in corpus.part_paths(tmp_path)]
     assert [[label for _, label in part].count("乙") for part in parts] == [16, 2, 2]
     assert sorted(text for part in parts for text, _ in part) == sorted(texts)
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         split([path], output=tmp_path)
     with pytest.raises(OutputError, match="replace the input"):
         split([tmp_path / "train.tsv"], output=tmp_path, force=True)

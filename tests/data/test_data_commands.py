@@ -121,7 +121,7 @@ def test_no_rows_in_gives_no_rows_out(fold_model, save, tmp_path, capsys, suffix
 
 def test_an_output_needs_force_and_an_input_is_never_replaced(fold_model, save):
     file, output = save("a.csv", "text\n停电了\n"), save("b.csv", "earlier work")
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         predict(fold_model, file, output=output)
     with pytest.raises(OutputError, match="replace the input"):
         predict(fold_model, file, output=file, force=True)

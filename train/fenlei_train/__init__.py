@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fenlei._util.lazy import lazy_names
+from fenlei._util.lazy import lazy_dir, lazy_names
 
 if TYPE_CHECKING:
     from fenlei_train.runs.pipeline import train
 
 __all__ = ["SAMPLE", "train"]
+__dir__ = lazy_dir(__name__)
 __getattr__ = lazy_names(__name__, train="runs.pipeline")
 
 # Messages to an electric utility, model-written and model-labelled.

@@ -91,7 +91,7 @@ def bench(
     """
     concurrency = concurrency or (SWEEP if sweep else ())
     usual = Grid((1,), (20,)) if concurrency or rate else Grid()
-    grid = Grid(batch or usual.batches, length or usual.lengths, seconds)
+    grid = Grid(batch or usual.batch, length or usual.length, seconds)
     if plot:
         from fenlei_bench.plot import plot_rows
 
@@ -111,8 +111,8 @@ def bench(
                 target,
                 grid,
                 model=model,
-                concurrencies=concurrency or (() if rate else (1,)),
-                rates=rate,
+                concurrency=concurrency or (() if rate else (1,)),
+                rate=rate,
                 credentials=credentials,
             )
         else:

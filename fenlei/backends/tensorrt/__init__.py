@@ -9,15 +9,14 @@ from fenlei.backends.graph import BucketedBackend
 from fenlei.backends.tensorrt import building, cache
 from fenlei.modelfile import ModelFile
 
-# `lane` is imported where it is used: building an engine for export needs no CUDA.
+# `execution` is imported where it is used: building an engine for export needs no CUDA.
 
 
 class TensorRtBackend(BucketedBackend):
     name = "tensorrt"
 
     def __init__(self, file: ModelFile, options: Options) -> None:
-        from fenlei.backends.tensorrt.execution import Lane
-        from fenlei.backends.tensorrt.execution import gpu_name
+        from fenlei.backends.tensorrt.execution import ExecutionSlot, gpu_name
 
         super().__init__(file, options.limits)
         trt = building.library()
@@ -27,19 +26,22 @@ class TensorRtBackend(BucketedBackend):
         engine = cache.load(key, build, self._runtime.deserialize_cuda_engine)
         trt.checked(engine, f"load the engine for {file.path}")
 
-        lanes = [Lane(trt, engine, self.limits, self.widths) for _ in range(self.limits.contexts)]
-        self.memory = len(file.content) + sum(lane.memory for lane in lanes)
-        self._idle: SimpleQueue[Lane] = SimpleQueue()
-        for lane in lanes:
-            self._idle.put(lane)
+        slots = [
+            ExecutionSlot(trt, engine, self.limits, self.widths)
+            for _ in range(self.limits.contexts)
+        ]
+        self.memory = len(file.content) + sum(slot.memory for slot in slots)
+        self._idle: SimpleQueue[ExecutionSlot] = SimpleQueue()
+        for slot in slots:
+            self._idle.put(slot)
         self.check_shapes()
 
     def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
-        lane = self._idle.get()
+        slot = self._idle.get()
         try:
-            return lane.run(batch, outputs)
+            return slot.run(batch, outputs)
         finally:
-            self._idle.put(lane)
+            self._idle.put(slot)
 
 
 def open_backend(file: ModelFile, options: Options) -> TensorRtBackend:

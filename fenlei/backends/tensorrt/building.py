@@ -12,7 +12,7 @@ from typing import Any
 
 from fenlei import spec
 from fenlei.backends.budget import Limits
-from fenlei.errors import BackendError, InputError
+from fenlei.errors import BackendError, InputError, option
 from fenlei.modelfile import ModelFile
 
 RTX = "tensorrt_rtx"
@@ -70,7 +70,9 @@ def _load(name: str) -> TensorRt:
     except (ImportError, OSError) as error:
         raise BackendError(f"{name} is installed, but does not load: {error}") from error
     if not hasattr(module.ICudaEngine, "device_memory_size_v2"):
-        raise BackendError(f"TensorRT {module.__version__} is older than 10.1. Use --backend cuda.")
+        raise BackendError(
+            f"TensorRT {module.__version__} is older than 10.1. Use {option('backend', 'cuda')}."
+        )
     return TensorRt(module)
 
 
@@ -95,7 +97,7 @@ def build(trt: TensorRt, file: ModelFile, limits: Limits, targets: Sequence[str]
         profile.set_shape(spec.INPUT_NAME, (1, 1), shape, shape)
         trt.checked(config.add_optimization_profile(profile) >= 0, f"take the shape {shape}")
     if api.__name__ == RTX:
-        _aim(trt, config, targets)
+        _set_targets(trt, config, targets)
         if limits.cuda_graphs:
             config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or capture may fail
     action = f"build an {file.info.precision} engine for {file.path}"
@@ -104,12 +106,14 @@ def build(trt: TensorRt, file: ModelFile, limits: Limits, targets: Sequence[str]
     return bytes(trt.checked(builder.build_serialized_network(network, config), action))
 
 
-def _aim(trt: TensorRt, config: Any, targets: Sequence[str]) -> None:
+def _set_targets(trt: TensorRt, config: Any, targets: Sequence[str]) -> None:
     known = trt.module.ComputeCapability.__members__
     if targets:
         config.num_compute_capabilities = len(targets)
     for index, target in enumerate(targets):
         if target not in known:
             choices = ", ".join(name[2:] for name in known if name.startswith("SM"))
-            raise InputError(f"{trt.version} cannot build for {target}. --sm takes {choices}.")
+            raise InputError(
+                f"{trt.version} cannot build for {target}. {option('sm')} takes {choices}."
+            )
         trt.checked(config.set_compute_capability(known[target], index), f"build for {target}")

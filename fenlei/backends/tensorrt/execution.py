@@ -1,4 +1,4 @@
-"""A lane is all that one thread needs to run an engine: a stream, buffers and contexts."""
+"""Running an engine on the GPU, through the CUDA runtime."""
 
 import ctypes
 import weakref
@@ -44,7 +44,9 @@ class Buffer(NamedTuple):
     device: int
 
 
-class Lane:
+class ExecutionSlot:
+    """All that one thread needs to run an engine: a stream, buffers and execution contexts."""
+
     def __init__(self, trt: TensorRt, engine: Any, limits: Limits, widths: dict[str, int]) -> None:
         self._trt, self._engine, self._widths = trt, engine, widths
         self._owned = ExitStack()
@@ -55,8 +57,8 @@ class Lane:
         self._buffers = {spec.INPUT_NAME: self._buffer(limits.positions, np.int32)}
         for name, width in widths.items():
             self._buffers[name] = self._buffer(limits.rows * width, np.float32)
-        # One context for each bucket, so no profile is ever switched. They take turns, and so
-        # share their activations.
+        # One context for each bucket, so no profile is ever switched. Only one runs at a time, so
+        # they share their activations.
         self._activations = self._allocate(max(1, engine.device_memory_size_v2))
         buckets = list(enumerate(width for _, width in limits.shapes))
         self._contexts = {width: self._context(index) for index, width in buckets}

@@ -1,4 +1,4 @@
-"""`fenlei eval --report`: one HTML page that needs no other file and runs no script.
+"""An evaluation as one HTML page that needs no other file and runs no script.
 
 Users' labels and texts appear only in the page's own escaped HTML, never in the plots. So the
 browser's fonts draw all Chinese, whatever fonts this machine has.
@@ -21,6 +21,7 @@ _MATRIX_LABELS = 25
 
 
 def render(title: str, info: ModelInfo, outcome: Outcome, data: Dataset) -> str:
+    """The page for a model's `outcome` on `data`: scores, plots, confusions and worst errors."""
     evaluation = outcome.evaluate()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
@@ -46,8 +47,8 @@ def _confusion(outcome: Outcome) -> dict[str, Any]:
     """
     truth, chosen = outcome.truth, outcome.chosen
     missed, extra = truth & ~chosen, chosen & ~truth
-    trouble = missed.sum(axis=0) + extra.sum(axis=0)
-    shown = np.sort(np.argsort(-trouble, kind="stable")[:_MATRIX_LABELS])
+    mistakes = missed.sum(axis=0) + extra.sum(axis=0)
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:_MATRIX_LABELS])
     counts = missed[:, shown].T.astype(np.float64) @ extra[:, shown]
     counts += np.diag((truth & chosen).sum(axis=0)[shown])
     totals = np.maximum(truth.sum(axis=0)[shown], 1)

@@ -40,7 +40,7 @@ def test_refusals_name_their_cause(rtx, converted):
     file = converted("char-cnn", "fp32")
     with pytest.raises(BackendError, match=r"only fp16.*SM75"):
         building.build(rtx, file, SMALL, ["SM75"])
-    with pytest.raises(InputError, match="--sm takes 75, 80, 86"):
+    with pytest.raises(InputError, match="sm takes 75, 80, 86"):
         building.build(rtx, file, SMALL, ["SM61"])
     model = onnx.load_from_string(file.content)
     node = next(node for node in model.graph.node if node.op_type == "Add")
