@@ -18,7 +18,7 @@ class ReadFlags(ReadOptions):
     """Name or number (from 1) of the text column. Repeat it to join a title and a body."""
 
     label_column: _Names = ()
-    """Name or number (from 1) of the label column. Repeat it if labels fill several columns."""
+    """Name or number (from 1) of the label column. Repeat it for the levels of a tree."""
 
     sheet: _Names = ()
     """Name or number (from 1) of a workbook's sheet. May repeat."""
@@ -43,6 +43,12 @@ class ReadFlags(ReadOptions):
 
     class_names: Path | None = None
     """A file of names for numeric labels. By default, the class.txt beside the data."""
+
+    file_per_class: Annotated[bool | None, Parameter(negative="--no-file-per-class")] = None
+    """Whether each file holds the texts of one class, and is named after it."""
+
+    skip_damaged: Annotated[bool, Parameter(show_default=False)] = False
+    """Leave out, and count, a folder's texts that are not in its encoding."""
 
 
 NO_READ_FLAGS = ReadFlags()

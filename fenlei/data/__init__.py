@@ -1,6 +1,15 @@
 """One reader for users' files, behind every command that takes data."""
 
+from fenlei.data.columns import TEXT_JOINER
 from fenlei.data.dataset import Dataset, read_labelled, read_texts
+from fenlei.data.hierarchy import LEVEL_SEPARATOR
 from fenlei.data.options import ReadOptions
 
-__all__ = ["Dataset", "ReadOptions", "read_labelled", "read_texts"]
+__all__ = [
+    "LEVEL_SEPARATOR",
+    "TEXT_JOINER",
+    "Dataset",
+    "ReadOptions",
+    "read_labelled",
+    "read_texts",
+]

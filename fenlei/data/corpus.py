@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import chardet
 
-from fenlei._util.files import written_whole
+from fenlei._util.files import StrPath, written_whole
 from fenlei.data.writers import never_formulas
-from fenlei.errors import DataError
+from fenlei.errors import DataError, option
 
 PARTS = ("train", "dev", "test")
 MIN_LENGTH = 20
@@ -55,7 +55,7 @@ class Article(NamedTuple):
     body: str
 
 
-def read_dump(path: Path) -> Iterator[Article]:
+def read_dump(path: StrPath) -> Iterator[Article]:
     """A dump has no root element, bare ampersands and broken characters, so no XML parser."""
     found, rest = False, ""
     with io.BufferedReader(io.FileIO(path), 1 << 16) as raw:
@@ -106,11 +106,11 @@ def label_articles(
 
 
 def write_split(
-    rows: Iterable[Row], folder: Path, ratio: tuple[int, ...], dropped: Counter[str]
+    rows: Iterable[Row], folder: StrPath, ratio: tuple[int, ...], dropped: Counter[str]
 ) -> Counter[tuple[str, str]]:
-    """Deal each label's distinct texts to PARTS in turn. Returns the rows by label and part."""
-    turns = [part for part, share in zip(PARTS, ratio, strict=True) for _ in range(share)]
-    dealt: Counter[str] = Counter()
+    """Split each label's distinct texts among PARTS in turn. Counts rows by label and part."""
+    cycle = [part for part, share in zip(PARTS, ratio, strict=True) for _ in range(share)]
+    seen: Counter[str] = Counter()
     written: Counter[tuple[str, str]] = Counter()
     with ExitStack() as stack:
         drafts = [stack.enter_context(written_whole(path)) for path in part_paths(folder)]
@@ -122,18 +122,18 @@ def write_split(
         for writer in writers.values():
             writer.writerow(["text", "label"])
         for row in _distinct(rows, dropped):
-            part = turns[dealt[row.label] % len(turns)]
+            part = cycle[seen[row.label] % len(cycle)]
             writers[part].writerow(never_formulas([f"{row.title} {row.text}".strip(), row.label]))
-            dealt[row.label] += 1
+            seen[row.label] += 1
             written[row.label, part] += 1
         if not written:
             reasons = "; ".join(f"{count} {reason}" for reason, count in dropped.items())
-            raise DataError(f"No text is left ({reasons}). Is --hosts right?")
+            raise DataError(f"No text is left ({reasons}). Is {option('hosts')} right?")
     return written
 
 
-def part_paths(folder: Path) -> list[Path]:
-    return [folder / f"{part}.tsv" for part in PARTS]
+def part_paths(folder: StrPath) -> list[Path]:
+    return [Path(folder, f"{part}.tsv") for part in PARTS]
 
 
 def _distinct(rows: Iterable[Row], dropped: Counter[str]) -> Iterator[Row]:

@@ -1,21 +1,29 @@
 """A file's rows as texts and labels."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from fenlei._util.files import StrPath
-from fenlei.data.columns import LabelColumns, choose_labels, choose_text, texts_of
-from fenlei.data.folders import data_files
-from fenlei.data.formats import read_tables
-from fenlei.data.labels import LabelReader, Labels, look_alikes, name_classes, split_lists
-from fenlei.data.options import ReadOptions
-from fenlei.data.table import Chunk, Report, Table, beside, quoted
-from fenlei.errors import DataError
+from fenlei.data.checks import LabelledRows
+from fenlei.data.columns import (
+    LabelColumns,
+    choose_labels,
+    choose_text,
+    has_names,
+    texts_of,
+)
+from fenlei.data.hierarchy import deepest_paths
+from fenlei.data.inputs import tables_by_path
+from fenlei.data.labels import LabelReader, look_alikes, name_classes, split_lists
+from fenlei.data.options import ReadOptions, Request
+from fenlei.data.table import Chunk, Labels, Report, Table, beside, quoted
+from fenlei.errors import DataError, InputError, option
 from fenlei.spec import MAX_LABELS
 
 _DEFAULTS = ReadOptions()
@@ -24,14 +32,32 @@ _TOTALS = ("total", "合计", "总计", "合計", "總計")
 
 @dataclass(frozen=True)
 class Dataset:
+    """Texts and their labels, with an account of where they came from.
+
+    Attributes:
+        texts: The texts, trimmed. None is empty.
+        labels: A tuple for each text. It holds one label, unless the data is multi-label.
+        rows: Each row's line or row number in its file.
+        source: The files' names.
+        notes: What was chosen and left out, for people to read.
+        hierarchy: Whether the files gave labels as paths of a tree, such as "parent##child".
+        text_columns: The columns that the text came from, joined by `TEXT_JOINER`. Empty if the
+            files do not name their columns, or do not all use the same.
+        label_columns: Likewise, the columns that the labels came from.
+    """
+
     texts: list[str]
-    labels: list[Labels]  # exactly one a row, unless the data is multi-label
-    rows: Sequence[int]  # each row's line or row number in its file
-    source: str  # the files' names
-    notes: list[str]  # what was chosen and skipped, for a command to print
+    labels: list[Labels]
+    rows: Sequence[int]
+    source: str
+    notes: list[str]
+    hierarchy: bool = False
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
 
     @staticmethod
     def joined(parts: Sequence["Dataset"]) -> "Dataset":
+        """The rows of `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]
         return Dataset(
@@ -40,6 +66,9 @@ class Dataset:
             rows=array("q", chain.from_iterable(part.rows for part in parts)),
             source=", ".join(part.source for part in parts),
             notes=[note for part in parts for note in part.notes],
+            hierarchy=any(part.hierarchy for part in parts),
+            text_columns=_shared({part.text_columns for part in parts}),
+            label_columns=_shared({part.label_columns for part in parts}),
         )
 
 
@@ -48,15 +77,39 @@ def read_labelled(
     options: ReadOptions = _DEFAULTS,
     *,
     multi_label: bool = False,
+    hierarchy: bool | None = None,
+    training: bool = False,
+    remembered: Sequence[str] = (),
+    remembered_labels: Sequence[str] = (),
 ) -> Dataset:
-    """Rows that have no text or no label are left out, and counted in the notes."""
-    data = Dataset.joined(
-        [
-            _read_table(table, path, options, multi_label)
-            for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths)
-            for table in read_tables(path, options, labelled=True)
-        ]
+    """Read texts and labels. Rows that lack either are left out, and counted in the notes.
+
+    Args:
+        paths: A file, a folder or a zip archive, or several. "-" is standard input.
+        options: What the files do not make plain, such as the label's column.
+        multi_label: A row may have several labels.
+        hierarchy: Whether several label columns are the levels of a tree, or each holds a label.
+            By default they are levels, unless `multi_label` is set.
+        training: Refuse a file with hardly two rows of any class, as a test file may be.
+        remembered: A model's text columns. They are used if `options` names none and the file has
+            them all. If there are several, a file with other named columns is refused.
+        remembered_labels: A model's label columns, used if the file has them all.
+
+    Raises:
+        DataError: A file cannot be read, leaves a choice open, or is no classification set.
+
+    Example:
+        data = read_labelled("工单.xlsx", ReadOptions(text_column=["标题", "正文"]))
+    """
+    request = _request(
+        options,
+        multi_label=multi_label,
+        hierarchy=hierarchy,
+        training=training,
+        remembered=remembered,
+        remembered_labels=remembered_labels,
     )
+    data = Dataset.joined(_read_paths(paths, request))
     if not data.texts:
         raise DataError(f"{data.source}: has no row with both a text and a label.")
     if len(set(chain(*set(data.labels)))) > MAX_LABELS:
@@ -64,37 +117,63 @@ def read_labelled(
     return data
 
 
-def read_as_found(path: Path, options: ReadOptions = _DEFAULTS) -> Dataset:
-    """Like `read_labelled`, for a file whose rows may have one label, several, or none at all."""
-    tables = read_tables(path, options, labelled=True)
-    return Dataset.joined([_read_table(table, path, options, None) for table in tables])
+def read_as_found(
+    paths: StrPath | Sequence[StrPath],
+    options: ReadOptions = _DEFAULTS,
+    *,
+    hierarchy: bool | None = None,
+) -> list[Dataset]:
+    """Like `read_labelled`, path by path, and rows may have one label, several, or none at all."""
+    return _read_paths(paths, _request(options, hierarchy=hierarchy))
 
 
-def read_texts(path: StrPath, options: ReadOptions = _DEFAULTS) -> list[str]:
-    """The text of every row, empty ones too. The file need not have labels."""
-    return [text for _, texts in stream_texts(Path(path), options, []) for text in texts]
+def read_texts(
+    path: StrPath, options: ReadOptions = _DEFAULTS, *, remembered: Sequence[str] = ()
+) -> list[str]:
+    """Read the text of every row, empty ones too. The file need not have labels.
+
+    Args:
+        path: A file, a folder or a zip archive. "-" is standard input.
+        options: What the file does not make plain, such as the text's column.
+        remembered: A model's text columns, as for `read_labelled`.
+    """
+    chunks = stream_texts(path, options, [], remembered=remembered)
+    return [text for _, texts in chunks for text in texts]
 
 
 def stream_texts(
-    path: Path, options: ReadOptions, reports: list[Report], *, most_rows: int = 2**31
+    path: StrPath,
+    options: ReadOptions,
+    reports: list[Report],
+    *,
+    most_rows: int = 2**31,
+    remembered: Sequence[str] = (),
 ) -> Iterator[tuple[Chunk, list[str]]]:
     """Chunks of rows with their texts, in constant memory. Each table's report joins `reports`.
 
     The data files of a folder are read in turn, and each row says which it is from.
     """
-    files, last, has_rows = data_files(path, options), Chunk([], {}), False
-    for file in files or [path]:
-        for table in read_tables(file, options, labelled=False):
-            reports.append(table.report)
-            last, chunks = _with_first(table)
-            if not last:
-                continue
-            names, has_rows = choose_text(last.columns, options, table.report), True
-            _note_columns(last, names, LabelColumns([]), table.report)
-            for part in (part for chunk in chunks for part in chunk.split(most_rows)):
-                yield _from_file(part, file.name) if files else part, texts_of(part, names)
+    request = _request(options, labelled=False, streamed=True, remembered=remembered)
+    last, has_rows = Chunk([], {}), False
+    for table in chain.from_iterable(tables_by_path([Path(path)], request)):
+        reports.append(table.report)
+        last, chunks = table.peek()
+        if not last:
+            continue
+        names, has_rows = choose_text(last.columns, request, table.report), True
+        _note_columns(last, names, LabelColumns(), table.report)
+        for part in (part for chunk in chunks for part in chunk.split(most_rows)):
+            yield _from_file(part, table.file) if table.file else part, texts_of(part, names)
     if not has_rows:
         yield last, []  # for its columns
+
+
+def _request(options: ReadOptions, **wanted: Any) -> Request:
+    return Request(**vars(options) | wanted)
+
+
+def _shared(names: set[tuple[str, ...]]) -> tuple[str, ...]:
+    return names.pop() if len(names) == 1 else ()
 
 
 def _from_file(chunk: Chunk, name: str) -> Chunk:
@@ -102,44 +181,69 @@ def _from_file(chunk: Chunk, name: str) -> Chunk:
     return replace(chunk, columns=ours | beside(chunk.columns, ours))
 
 
-def _with_first(table: Table) -> tuple[Chunk, Iterator[Chunk]]:
-    """The chunk that the columns are chosen by, and all the chunks."""
-    first = Chunk([], {})
-    for first in table.chunks:
-        if first:
-            break
-    return first, chain([first], table.chunks)
+def _read_paths(given: StrPath | Sequence[StrPath], request: Request) -> list[Dataset]:
+    if not (paths := list(map(Path, [given] if isinstance(given, str | PathLike) else given))):
+        raise InputError("No data file was named.")
+    return [
+        Dataset.joined([_read_table(table, path, request) for table in tables])
+        for path, tables in zip(paths, tables_by_path(paths, request), strict=True)
+    ]
 
 
-def _read_table(
-    table: Table, path: Path, options: ReadOptions, multi_label: bool | None
-) -> Dataset:
+def _read_table(table: Table, path: Path, request: Request) -> Dataset:
     report = table.report
-    first, chunks = _with_first(table)
+    first, chunks = table.peek()
     if not first:
         raise report.error("has no rows of data.")
-    text_names = choose_text(first.columns, options, report)
-    label_columns = choose_labels(first.columns, text_names, options, report)
-    _note_columns(first, text_names, label_columns, report)
-    if not label_columns.names:
-        if len(first.columns) == 1:
-            advice = "If its lines have a text and a label, name what divides them with --separator"
-        else:
-            advice = f"If one of {quoted(first.columns)} is the label, name it with --label-column"
-        if multi_label is not None:
+    text_names = choose_text(first.columns, request, report)
+    columns, fixed = LabelColumns(), () if table.label is None else (table.label,)
+    if not fixed:
+        columns = choose_labels(first.columns, text_names, request, report)
+    _note_columns(first, text_names, columns, report)
+    if fixed:
+        report.choices.append(f"every row of the class {quoted(fixed)}")
+    elif not columns.names:
+        advice = _where_labels_may_be(first, text_names, report)
+        if request.multi_label is not None:
             raise report.error(f"has no labels. {advice}.")
         report.choices.append(f"no labels. {advice}")
 
-    reader = LabelReader(label_columns, options, report)
+    def labels_of(chunk: Chunk) -> Sequence[Labels | None]:
+        return reader.read(chunk) if columns.names else [fixed] * len(chunk)
+
+    reader = LabelReader(columns, request, report)
+    texts, labels, rows = _usable_rows(chunks, text_names, labels_of, request, report)
+    labels, counts, has_paths = _resolved(labels, columns, path, request, report)
+    if columns.names:
+        LabelledRows(texts, labels, rows, counts, columns, request, report).check()
+    if request.multi_label is False and max(map(len, counts), default=0) > 1:
+        index = next(index for index, row in enumerate(labels) if len(row) > 1)
+        raise _several_labels(labels[index], rows[index], columns, report)
+
+    def named(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(names) if has_names(names, report) else ()
+
+    notes, is_tree = report.notes(), columns.levels or has_paths
+    return Dataset(
+        texts, labels, rows, report.name, notes, is_tree, named(text_names), named(columns.names)
+    )
+
+
+def _usable_rows(
+    chunks: Iterator[Chunk],
+    text_names: list[str],
+    labels_of: Callable[[Chunk], Sequence[Labels | None]],
+    request: Request,
+    report: Report,
+) -> tuple[list[str], list[Labels], Sequence[int]]:
     texts: list[str] = []
     labels: list[Labels] = []
     rows = array("q")
     for chunk in chunks:
         stripped = list(map(str.strip, texts_of(chunk, text_names)))
-        found = reader.read(chunk) if label_columns.names else [()] * len(chunk)
-        numbers = chunk.numbers
+        found, numbers = labels_of(chunk), chunk.numbers
         if not (all(stripped) and all(found)):
-            if multi_label is False:
+            if request.multi_label is False:
                 found = [row or None for row in found]
             kept = _usable(numbers, stripped, found, report)
             stripped, found = list(compress(stripped, kept)), list(compress(found, kept))
@@ -147,29 +251,10 @@ def _read_table(
         texts += stripped
         labels += cast(list[Labels], found)
         rows.extend(numbers)
-
     if texts and texts[-1].casefold() in _TOTALS and labels.count(labels[-1]) == 1:
         report.count("rows of totals, left out", [rows.pop()])
         del texts[-1], labels[-1]
-    kinds = set(labels)
-    if changes := split_lists(kinds, options):
-        labels, kinds = [changes[row] for row in labels], set(changes.values())
-    if changes := name_classes(kinds, path, options, report):
-        labels, kinds = [changes[row] for row in labels], set(changes.values())
-    if alike := look_alikes(kinds):
-        report.choices.append(f"these look alike, but are separate classes: {quoted(alike)}")
-    if multi_label is False and max(map(len, kinds), default=0) > 1:
-        index = next(index for index, row in enumerate(labels) if len(row) > 1)
-        raise _several_labels(labels[index], rows[index], label_columns, report)
-    return Dataset(texts, labels, rows, report.name, report.notes())
-
-
-def _several_labels(labels: Labels, row: int, columns: LabelColumns, report: Report) -> DataError:
-    other_way = 'keep each cell as one class with --label-separator ""'
-    if len(columns.names) > 1:
-        other_way = "choose one column with --label-column"
-    advice = f"Train with --multi-label, or {other_way}."
-    return report.error(f"has several labels ({quoted(labels)}). {advice}", row)
+    return texts, labels, rows
 
 
 def _usable(
@@ -183,9 +268,50 @@ def _usable(
     return kept
 
 
+def _resolved(
+    labels: list[Labels], columns: LabelColumns, path: Path, request: Request, report: Report
+) -> tuple[list[Labels], Counter[Labels], bool]:
+    """The steps that need every row: the labels after them, their counts, and if they are paths."""
+    counts = Counter(labels)
+
+    def change(changes: dict[Labels, Labels]) -> bool:
+        nonlocal labels, counts
+        if changed := any(old != new for old, new in changes.items()):
+            labels = list(map(changes.__getitem__, labels))
+            counts = Counter(labels)
+        return changed
+
+    if request.label_separator is None and not (columns.levels or columns.flags):
+        change(split_lists(counts))
+    change(name_classes(counts, path, request, report))
+    if has_paths := change({row: deepest_paths(row) for row in counts}):
+        report.choices.append("labels are paths of a tree, read without their ancestors")
+    if alike := look_alikes(counts):
+        report.choices.append(f"these look alike, but are separate classes: {quoted(alike)}")
+    return labels, counts, has_paths
+
+
+def _where_labels_may_be(first: Chunk, text: list[str], report: Report) -> str:
+    if others := [name for name in first.columns if name not in text]:
+        return f"If one of {quoted(others)} is the label, name it with {option('label_column')}"
+    per_class = f"the file's name is the class of its texts, add {option('file_per_class', True)}"
+    if report.unit != "line":
+        return f"If {per_class}"
+    divided = f"name what divides them with {option('separator')}"
+    return f"If its lines have a text and a label, {divided}; if {per_class}"
+
+
+def _several_labels(labels: Labels, row: int, columns: LabelColumns, report: Report) -> DataError:
+    other_way = f"keep each cell as one class with {option('label_separator', '')}"
+    if len(columns.names) > 1 and not columns.levels:
+        other_way = f"choose one column with {option('label_column')}"
+    advice = f"Train with {option('multi_label', True)}, or {other_way}."
+    return report.error(f"has several labels ({quoted(labels)}). {advice}", row)
+
+
 def _note_columns(chunk: Chunk, text: list[str], labels: LabelColumns, report: Report) -> None:
     if len(chunk.columns) > 1:
         report.choices.append(f"text from {quoted(text)}")
     if labels.names:
-        kind = "the 0/1 columns " if labels.flags else ""
+        kind = "the 0/1 columns " if labels.flags else "the levels " if labels.levels else ""
         report.choices.append(f"labels from {kind}{quoted(labels.names)}")

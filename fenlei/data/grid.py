@@ -9,8 +9,9 @@ from typing import Any
 
 from fenlei.data.columns import choose_text
 from fenlei.data.header import cells_of, column_names, find_header
-from fenlei.data.options import ReadOptions
+from fenlei.data.options import Request
 from fenlei.data.table import Chunk, Columns, Report, is_blank, quoted, slices
+from fenlei.errors import option
 
 Row = list[Any]
 
@@ -24,7 +25,7 @@ class Batch:
 
 def read_grid(
     batches: Iterator[Batch],
-    options: ReadOptions,
+    request: Request,
     report: Report,
     separator: str | None = None,
     *,
@@ -34,7 +35,7 @@ def read_grid(
     if (first := next(batches, None)) is None:
         return
     header: Row = []
-    if (index := find_header(first.rows, options, report, one_column=one_column)) is None:
+    if (index := find_header(first.rows, request, report, one_column=one_column)) is None:
         report.choices.append("no header")
     else:
         header = first.rows[index]
@@ -45,7 +46,7 @@ def read_grid(
 
     def layout_of(width: int) -> _Layout:
         size = report.rows_per_chunk(width)
-        return _Layout(header, width, first.rows[:size], separator, options, report)
+        return _Layout(header, width, first.rows[:size], separator, request, report)
 
     widths = [] if one_column else [width for width in map(width_of, first.rows) if width]
     layout = layout_of(1 if one_column else width_of(header) or usual_width(widths))
@@ -81,7 +82,7 @@ class _Layout:
     width: int
     sample: list[Row]
     separator: str | None
-    options: ReadOptions
+    request: Request
     report: Report
 
     def columns(self, rows: list[Row]) -> Columns:
@@ -143,7 +144,7 @@ class _Layout:
     @cached_property
     def _text(self) -> int:
         columns = self.columns(self._regular(self.sample))
-        return list(columns).index(choose_text(columns, self.options, self.report)[-1])
+        return list(columns).index(choose_text(columns, self.request, self.report)[-1])
 
     def _regular(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if width_of(row) <= self.width <= len(row)]
@@ -152,6 +153,6 @@ class _Layout:
         raise self.report.error(
             f"has {width_of(row)} cells where the table has {self.width} "
             f"({quoted(cells_of(row))}). Put quotes around a text that holds the separator, "
-            "or name the right one with --separator.",
+            f"or name the right one with {option('separator')}.",
             number,
         )

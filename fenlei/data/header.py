@@ -15,8 +15,9 @@ from fenlei.data.columns import (
     is_named,
     unnamed,
 )
-from fenlei.data.options import ReadOptions
+from fenlei.data.options import Request
 from fenlei.data.table import Report, as_text, quoted
+from fenlei.errors import option
 
 TITLE_ROWS = 30  # how far down a header is looked for
 
@@ -29,11 +30,12 @@ def cells_of(row: Sequence[Any]) -> list[str]:
     return [as_text(cell).replace("\ufeff", "").strip() for cell in row]
 
 
-def known_names(cells: Sequence[str], options: ReadOptions) -> list[str]:
-    """The cells of a row that are usual column names, or names that the user gave."""
+def known_names(cells: Sequence[str], request: Request) -> list[str]:
+    """The cells of a row that are usual column names, or names that the user or a model gave."""
     if not all(map(_NAME.fullmatch, cells)):
         return []
-    wanted = {name.casefold() for name in (*options.text_column, *options.label_column)}
+    given = (*request.text_column, *request.label_column)
+    wanted = {name.casefold() for name in (*given, *request.remembered, *request.remembered_labels)}
     known = [
         cell
         for cell in cells
@@ -46,10 +48,10 @@ def known_names(cells: Sequence[str], options: ReadOptions) -> list[str]:
 
 
 def find_header(
-    rows: Sequence[Sequence[Any]], options: ReadOptions, report: Report, *, one_column: bool
+    rows: Sequence[Sequence[Any]], request: Request, report: Report, *, one_column: bool
 ) -> int | None:
     """The header's index in `rows`, or None if they are all data."""
-    if options.header is False:
+    if request.header is False:
         return None
     sample = [cells_of(row) for row in rows[:SAMPLE_ROWS]]
     if one_column:
@@ -61,13 +63,13 @@ def find_header(
     if not widest:
         return None
     for index, row in enumerate(sample[:TITLE_ROWS]):
-        known = known_names(row, options)
+        known = known_names(row, request)
         could_start = index == start or (index > start and max(filled[:index]) < filled[index])
         # A class can be called 评论 or 情感 too, but then it comes again.
         if len(known) > 1 or (known and could_start and not _recurs(row, sample[index + 1 :])):
             return index
     first, body = sample[start], sample[start + 1 :]
-    if options.header or [cell for cell in first if cell] == list(map(str, range(max(widest, 2)))):
+    if request.header or [cell for cell in first if cell] == list(map(str, range(max(widest, 2)))):
         return start  # pandas numbers the columns that have no name
     if widest < 2 or not all(map(_NAME.fullmatch, first)) or _recurs(first, body):
         return None
@@ -88,7 +90,7 @@ def find_header(
     ):
         raise report.error(
             f"the first row ({quoted(first)}) could be a header or data. "
-            "Say which with --header or --no-header."
+            f"Say which with {option('header', True)} or {option('header', False)}."
         )
     return None
 

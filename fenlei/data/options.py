@@ -1,7 +1,7 @@
 """What a user can tell the reader, where a file does not speak for itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from fenlei._util.files import StrPath
 
@@ -14,7 +14,7 @@ class ReadOptions:
 
     Args:
         text_column: The text's column. Several are joined, as a title and a body.
-        label_column: The label's column, or the columns that labels fill.
+        label_column: The label's column. Several are the levels of a tree, from the top.
         sheet: The sheets of a workbook to read.
         encoding: A text file's encoding, such as "utf-8", "gb18030" or "big5".
         separator: What stands between columns, such as "," or "\\t" or "_!_".
@@ -23,6 +23,8 @@ class ReadOptions:
         lines: Each line is one text, whatever it holds.
         label_separator: What stands between several labels in one cell. "" keeps cells whole.
         class_names: A file of names for numeric labels. By default, class.txt beside the data.
+        file_per_class: Whether each file holds the texts of one class, and is named after it.
+        skip_damaged: Leave out, and count, a folder's texts that are not in its encoding.
 
     Example:
         >>> ReadOptions(text_column=["标题", "正文"], label_column="类别").label_column
@@ -39,9 +41,25 @@ class ReadOptions:
     lines: bool = False
     label_separator: str | None = None
     class_names: StrPath | None = None
+    file_per_class: bool | None = None
+    skip_damaged: bool = False
 
     def __post_init__(self) -> None:
-        for field in ("text_column", "label_column", "sheet"):
-            given = getattr(self, field)
-            names = [given] if isinstance(given, str | int) else given or ()
-            object.__setattr__(self, field, tuple(map(str, names)))
+        for field in fields(self):
+            if field.default == ():
+                given = getattr(self, field.name)
+                names = [given] if isinstance(given, str | int) else given or ()
+                object.__setattr__(self, field.name, tuple(map(str, names)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(ReadOptions):
+    """The user's options, and what the caller wants from the files."""
+
+    labelled: bool = True  # expect columns, so divide lines on weaker evidence
+    streamed: bool = False  # rows are not kept, so a file may be of any size
+    training: bool = False
+    multi_label: bool | None = None  # None takes rows with any number of labels
+    hierarchy: bool | None = None
+    remembered: Sequence[str] = ()
+    remembered_labels: Sequence[str] = ()

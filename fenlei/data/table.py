@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from fenlei.data.limits import MAX_COLUMNS
 from fenlei.errors import DataError
 
 Columns = dict[str, list[Any]]
+Labels = tuple[str, ...]
 
 CHUNK_ROWS = 20_000
 _CHUNK_CELLS = 500_000
@@ -38,6 +40,7 @@ class Report:
     name: str
     unit: str = "line"
     choices: list[str] = field(default_factory=list)
+    has_columns: bool = True  # False where the reader makes them up, as for plain lines
     _counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # what -> how many, the first
 
     def count(self, what: str, numbers: Sequence[int]) -> None:
@@ -52,9 +55,11 @@ class Report:
         ]
         return [printable(f"{self.name}: {note}.") for note in ("; ".join(self.choices), *counts)]
 
-    def error(self, message: str, number: int | None = None) -> DataError:
+    def error(
+        self, message: str, number: int | None = None, kind: type[DataError] = DataError
+    ) -> DataError:
         place = self.name if number is None else f"{self.name}, {self.unit} {number}"
-        return DataError(printable(f"{place}: {message}"))
+        return kind(printable(f"{place}: {message}"))
 
     def rows_per_chunk(self, width: int) -> int:
         if width > MAX_COLUMNS:
@@ -66,6 +71,16 @@ class Report:
 class Table:
     report: Report
     chunks: Iterator[Chunk]
+    file: str | None = None  # its name, if it is one of a folder's data files
+    label: str | None = None  # the class of every row, if the file is named after one
+
+    def peek(self) -> tuple[Chunk, Iterator[Chunk]]:
+        """The first chunk that has rows, by which columns are chosen, and then all the chunks."""
+        first = Chunk([], {})
+        for first in self.chunks:
+            if first:
+                break
+        return first, chain([first], self.chunks)
 
 
 def beside(given: Columns, ours: Columns) -> Columns:

@@ -12,8 +12,9 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from fenlei._util.files import written_whole
-from fenlei.data.delimited import FORMULA
+from fenlei._util.files import StrPath, written_whole
+from fenlei.data.formats.delimited import FORMULA
+from fenlei.data.formats.parquet import write_parquet
 from fenlei.data.limits import EXCEL_CELL_LENGTH, EXCEL_ROWS, MAX_COLUMNS
 from fenlei.data.table import Columns, as_text, as_texts, quoted
 from fenlei.errors import OutputError
@@ -31,12 +32,12 @@ _DATE_FORMATS = {
 _encode_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
 
 
-def check_format(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
+def check_format(path: StrPath) -> None:
+    if Path(path).suffix.lower() not in _WRITERS:
         raise OutputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}.")
 
 
-def check_fits_excel(rows: int, path: Path) -> None:
+def check_fits_excel(rows: int, path: StrPath) -> None:
     if rows >= EXCEL_ROWS:
         raise OutputError(
             f"{path}: the input has more rows than the {EXCEL_ROWS - 1:,} that Excel holds. "
@@ -44,8 +45,14 @@ def check_fits_excel(rows: int, path: Path) -> None:
         )
 
 
-def write_table(chunks: Iterable[Columns], path: Path) -> None:
-    """Write the format that `path` ends in, whole or not at all."""
+def write_table(chunks: Iterable[Columns], path: StrPath) -> None:
+    """Write the format that `path` ends in, whole or not at all.
+
+    Args:
+        chunks: The rows in parts, each a dict from a column's name to its cells.
+        path: A name that ends in .jsonl, .csv, .tsv, .xlsx or .parquet. A file there is replaced.
+    """
+    path = Path(path)
     check_format(path)
     with written_whole(path) as draft:
         try:
@@ -159,17 +166,11 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[Any,
         sheet.write_string(row, column, text)
 
 
-def _write_parquet(chunks: Iterable[Columns], path: Path) -> None:
-    from fenlei.data.parquet import write_parquet
-
-    write_parquet(chunks, path)
-
-
 _WRITERS: dict[str, Callable[[Iterable[Columns], Path], None]] = {
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
     ".xlsx": _write_xlsx,
-    ".parquet": _write_parquet,
+    ".parquet": write_parquet,
 }

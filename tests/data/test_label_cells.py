@@ -42,7 +42,7 @@ def test_labels_stay_text(save):
 def test_several_labels_are_read_only_when_asked_for(save, name, content):
     path = save(name, content)
     assert labels_of(path, multi_label=True) == [("甲",), ("甲", "乙"), ("乙",)]
-    with pytest.raises(DataError, match="--multi-label"):
+    with pytest.raises(DataError, match="multi_label=True"):
         labels_of(path)
 
 

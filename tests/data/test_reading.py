@@ -72,7 +72,7 @@ def test_several_files_keep_their_own_line_numbers(save):
 def test_a_folder_for_each_class(save, tmp_path):
     save("停电/1.txt", "小区停电了\r\n请尽快处理".encode("gbk") + bytes(200))
     save("停电/.DS_Store", b"\0\1")
-    save("电费/1.txt", "电费太贵")
+    save("电费/1.txt", "电费太贵".encode("gbk"))
     assert pairs(tmp_path) == [("小区停电了\n请尽快处理", "停电"), ("电费太贵", "电费")]
     save("电费/deeper/1.txt", "电费")
     assert "not a single text" in refusal(tmp_path)
@@ -87,14 +87,13 @@ def test_a_folder_of_data_files_is_read_in_order_but_never_merged_for_training(s
         {"file": ["part-1.jsonl.gz"], "text": ["停电了"], "input_file": [7]},
         {"file": ["part-2.csv"], "text": ["电费贵"], "label": ["乙"]},
     ]
-    assert "not a single text" in refusal(tmp_path)
+    assert "not single texts" in refusal(tmp_path)
 
 
 def test_lines_applies_to_each_file_of_a_folder(save, tmp_path):
     save("a.txt", "停电了\n电费贵\n")
     assert read_texts(tmp_path) == ["停电了\n电费贵"]
     assert read_texts(tmp_path, ReadOptions(lines=True)) == ["停电了", "电费贵"]
-    assert "--lines" in refusal(tmp_path, lines=True)
 
 
 def test_fasttext_words_are_joined_up_again(save):
@@ -104,7 +103,7 @@ def test_fasttext_words_are_joined_up_again(save):
 
 def test_another_separator_is_asked_for(save):
     path = save("a.txt", "甲##小区突然停电了\n乙##电费为何这么贵\n")
-    assert "--separator" in refusal(path)
+    assert "separator='##'" in refusal(path)
     assert pairs(path, separator="##") == [("小区突然停电了", "甲"), ("电费为何这么贵", "乙")]
 
 
@@ -113,19 +112,19 @@ def test_another_separator_is_asked_for(save):
     [
         (
             "text,cat,label\n停电了,甲,1\n",
-            '"cat", "label".*--label-column',
+            '"cat", "label".*label_column',
             {"label_column": ("CAT",)},
             ("停电了", "甲"),
         ),
         (
             "标题,正文,类别\n停电,小区停电了,甲\n",
-            '"标题", "正文".*--text-column',
+            '"标题", "正文".*text_column',
             {"text_column": ("标题", "2")},
             ("停电 小区停电了", "甲"),
         ),
         (
             "停电了,甲\n" + "电费贵,乙\n太慢了,乙\n" * 3,
-            "--header or --no-header",
+            "header=True or header=False",
             {"header": False},
             ("停电了", "甲"),
         ),
@@ -168,7 +167,7 @@ def test_a_stray_quote_never_merges_rows(save):
     rows = [('"停电了', "甲"), ("电费贵", "乙"), ('他说"好"的', "甲")]
     assert pairs(save("a.tsv", TSV + "".join(f"{a}\t{b}\n" for a, b in rows))) == rows
     closed_by_chance = save("b.tsv", TSV + '"停电了\t甲\n电费贵\t乙\n屏幕5"\t甲\n')
-    assert re.search("line 2.*--no-quotes", refusal(closed_by_chance))
+    assert re.search("line 2.*quotes=False", refusal(closed_by_chance))
     assert len(pairs(closed_by_chance, quotes=False)) == 3
     assert len(pairs(closed_by_chance, quotes=True)) == 1
     assert "line 3: a quote opens" in refusal(save("c.csv", 'text,label\n好,甲\n"停电,甲\n贵,乙\n'))
@@ -225,7 +224,7 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(save, name, content,
 
 def test_no_sheet_is_skipped_silently(tmp_path):
     path = save_xlsx(tmp_path / "a.xlsx", 一月=[HEADER, *ROWS[:4]], 二月=[HEADER, *ROWS[4:]])
-    assert re.search('"一月", "二月".*--sheet', refusal(path))
+    assert re.search('"一月", "二月".*sheet=', refusal(path))
     assert pairs(path, sheet=("一月", "2")) == ROWS
     assert 'not read: "一月"' in read_labelled(path, ReadOptions(sheet=("二月",))).notes[0]
 

@@ -67,7 +67,7 @@ def split(
         ratio: The shares of train, dev and test.
         force: Replace existing files.
     """
-    dataset = read_labelled(data, read)
+    dataset = read_labelled(data, read, training=True)
     remark(*dataset.notes)
     rows = map(corpus.Row, dataset.texts, chain.from_iterable(dataset.labels))
     _write(rows, data, output, ratio, force, Counter())

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fenlei._util.messages import printable
+from fenlei.data import LEVEL_SEPARATOR
 from fenlei.data.dataset import Dataset, read_as_found
 from fenlei.errors import InputError
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
@@ -21,6 +22,7 @@ _CLASSES_SHOWN = 200
 
 def inspect(
     *data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    multi_label: bool = False,
     json: bool = False,
     read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
@@ -30,12 +32,14 @@ def inspect(
     ----------
     data
         Data files or folders, or - for standard input.
+    multi_label
+        Several label columns each hold a label, and are not the levels of a tree.
     json
         Print one JSON object.
     """
     if not data:
         raise InputError("inspect needs a data file, or - for standard input.")
-    summary = summarise([read_as_found(path, read) for path in data])
+    summary = summarise(read_as_found(data, read, hierarchy=False if multi_label else None))
     if json:
         print(dumps(summary, ensure_ascii=False))
     else:
@@ -51,6 +55,7 @@ def summarise(files: Sequence[Dataset]) -> dict[str, Any]:
         "rows": len(data.texts),
         "labels": dict(Counter(chain.from_iterable(data.labels)).most_common()),
         "multi_label": any(len(labels) > 1 for labels in set(data.labels)),
+        "hierarchy": data.hierarchy,
         "lengths": _lengths(data.texts),
         "duplicates": len(data.texts) - sum(map(len, distinct)),
         "conflicts": len(conflicts),
@@ -95,6 +100,9 @@ def _print(summary: dict[str, Any]) -> None:
     rows, labels = summary["rows"], summary["labels"]
     lengths = ", ".join(f"{name} {value:,}" for name, value in summary["lengths"].items())
     lines = [*summary["notes"], "", f"Rows: {rows:,}", f"Classes: {len(labels):,}"]
+    if summary["hierarchy"]:
+        parents = {label.partition(LEVEL_SEPARATOR)[0] for label in labels}
+        lines[-1] += f", as paths of a tree under {len(parents):,} parents"
     if summary["multi_label"]:
         lines.append("Some rows have several labels: train with --multi-label.")
     lines += [

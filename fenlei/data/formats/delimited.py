@@ -2,18 +2,21 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from fenlei.data.columns import HAN, is_categorical
-from fenlei.data.grid import Batch, Row, usual_width, width_of
+from fenlei.data.formats import lines as plain_lines
+from fenlei.data.grid import Batch, Row, read_grid, usual_width, width_of
 from fenlei.data.header import TITLE_ROWS, cells_of, known_names
 from fenlei.data.limits import MAX_ROW_LENGTH
-from fenlei.data.options import ReadOptions
-from fenlei.data.table import Report
-from fenlei.errors import InputError
+from fenlei.data.options import Request
+from fenlei.data.source import Source
+from fenlei.data.table import Report, Table
+from fenlei.errors import DataError, InputError, option
 
-SEPARATOR_OF_SUFFIX = {".csv": ",", ".tsv": "\t"}
+_SEPARATOR_OF_SUFFIX = {".csv": ",", ".tsv": "\t"}
 
 # A spreadsheet runs a CSV cell that starts so, unless an apostrophe comes first.
 FORMULA = re.compile(r"'*\s*[-+=@]|'*[\t\r]")
@@ -22,36 +25,102 @@ FORMULA = re.compile(r"'*\s*[-+=@]|'*[\t\r]")
 _ESCAPED = re.compile(r"""'(?<![^\s,"']')[-+=@\s]""")
 
 _SEPARATORS = ("\t", "_!_", ",", ";", "|")  # the first wins a tie
-_SNIFF_LINES = 500
+_EXCEL_HINT = re.compile(r"sep=([,;\t|])(?=\n)")
+_SIGNS = re.compile(r"[|*#@$%^&+=:;,_/\\-]{2,}")
 
 
-def given_separator(options: ReadOptions) -> str | None:
-    if options.separator in ("", '"', "\n", "\r"):
-        raise InputError(f"--separator cannot be {options.separator!r}.")
-    return "\t" if options.separator in ("tab", r"\t") else options.separator
+class UnnamedSeparatorError(DataError):
+    """The lines have columns, divided by something that only the user can confirm."""
 
 
-def find_separator(
-    lines: list[str], suffix: str, options: ReadOptions, report: Report, *, labelled: bool
-) -> str | None:
-    """What divides `lines` into columns, or None if each of them is best taken whole."""
-    usual = SEPARATOR_OF_SUFFIX.get(suffix)
-    lines = lines[:_SNIFF_LINES]
+def is_declared(source: Source) -> bool:
+    return source.request.separator is not None or bool(_EXCEL_HINT.match(source.opening))
+
+
+def read(source: Source) -> Iterator[Table]:
+    request, report = source.request, source.report
+    separator = _declared_separator(source) or _find_separator(source)
+    one_column = separator is None
+    is_table = source.suffix in _SEPARATOR_OF_SUFFIX or request.header or request.text_column
+    if one_column and not is_table:
+        yield from plain_lines.read(source)
+        return
+    separator = separator or _SEPARATOR_OF_SUFFIX.get(source.suffix, "\t")
+    shown = "tab" if separator == "\t" else f'"{separator}"'
+    report.choices.insert(0, "one column" if one_column else f"separated by {shown}")
+    batches = Splitter(source.lines(), separator, request, report).batches(source.done)
+    yield Table(report, read_grid(batches, request, report, separator, one_column=one_column))
+
+
+def refuse_long_separator(source: Source, found: str | None) -> None:
+    """Stop if the lines share a mark such as `|,|` that splitting at `found` leaves in the text."""
+    lines = source.first_lines
+    # Such marks read the same in both directions, as a comma before a minus sign does not.
+    runs = Counter(
+        run
+        for line in lines
+        for run in set(_SIGNS.findall(line.strip()))
+        if run == run[::-1] and run[0] not in ",;" and run.strip(found or "")
+    )
+    mark = max(runs, key=runs.__getitem__, default=None)
+    if mark is None or len(lines) < 2 or mark not in lines[0]:
+        return
+    if found is None:
+        texts, other_way = [line.strip()[1:-1] for line in lines], option("lines", True)
+    else:
+        is_whole = found in f" {mark}"
+        texts = lines if is_whole else [max(line.split(found), key=_weight) for line in lines]
+        other_way = option("separator", found)
+    if sum(mark in text.replace("://", "") for text in texts) >= 0.9 * len(lines):
+        raise source.report.error(
+            f'its lines hold "{mark}". If that divides the columns, add '
+            f"{option('separator', mark)}; if it is part of the texts, add {other_way}.",
+            kind=UnnamedSeparatorError,
+        )
+
+
+def _weight(cell: str) -> tuple[int, int]:
+    return len(HAN.findall(cell)), len(cell)
+
+
+def _declared_separator(source: Source) -> str | None:
+    given = source.request.separator
+    if given in ("", '"', "\n", "\r"):
+        raise InputError(f"{option('separator')} cannot be {given!r}.")
+    if hint := _EXCEL_HINT.match(source.opening):
+        given, source.opening = given or hint[1], source.opening[hint.end() :]
+    return "\t" if given in ("tab", r"\t") else given
+
+
+def _find_separator(source: Source) -> str | None:
+    found = usual_separator(source)
+    if found not in ("\t", "_!_") and (found or source.request.labelled):
+        refuse_long_separator(source, found)
+    return found
+
+
+def usual_separator(source: Source) -> str | None:
+    """What divides the lines into columns, or None if each of them is best taken whole."""
+    lines, request, report = source.first_lines, source.request, source.report
+    usual = _SEPARATOR_OF_SUFFIX.get(source.suffix)
     splits = {mark: _loose_rows(lines, mark) for mark in _SEPARATORS}
-    scores = {mark: _score(rows, options) for mark, rows in splits.items()}
+    scores = {mark: _score(rows, request) for mark, rows in splits.items()}
     best = max(scores, key=lambda mark: (scores[mark], mark == usual))
     names, regularity = scores[best]
     if not names and regularity < (0.5 if best == "\t" else 0.6):
         return None
-    if labelled or options.text_column or options.label_column or options.header is not None:
+    given = request.text_column or request.label_column or request.header is not None
+    if request.labelled or given:
         if not names and scores[","] == scores[";"] == scores[best] > scores["\t"]:
-            raise report.error('both "," and ";" could divide it. Say which with --separator.')
+            raise report.error(
+                f'both "," and ";" could divide it. Say which with {option("separator")}.'
+            )
         return best
     # Texts hold commas and tabs too, so without a sure sign of a table no line is divided.
     rows = splits[best]
     if usual is not None:
         return best if names or _has_one_text(rows) or _names_its_columns(rows) else None
-    known = known_names(cells_of(rows[0]), options)
+    known = known_names(cells_of(rows[0]), request)
     has_header = len(known) > 1 or (bool(known) and (best == "\t" or known[0].isascii()))
     is_table = has_header or (best in ("\t", "_!_") and _has_one_text(rows))
     return best if is_table and len(rows) > 1 else None
@@ -68,7 +137,7 @@ def _loose_rows(lines: list[str], separator: str) -> list[Row]:
     return [row for row in rows if width_of(row)]
 
 
-def _score(rows: list[Row], options: ReadOptions) -> tuple[int, float]:
+def _score(rows: list[Row], request: Request) -> tuple[int, float]:
     """How many usual column names the separator lays bare, and how regular it makes the rows."""
     width = usual_width([len(row) for row in rows])
     headers = (
@@ -76,7 +145,7 @@ def _score(rows: list[Row], options: ReadOptions) -> tuple[int, float]:
         for i, row in enumerate(rows[:TITLE_ROWS])
         if len(row) > 1 and (len(row) == width or not i)
     )
-    names = max((len(known_names(cells_of(row), options)) for row in headers), default=0)
+    names = max((len(known_names(cells_of(row), request)) for row in headers), default=0)
     return names, _regularity(rows)
 
 
@@ -109,12 +178,12 @@ class Splitter:
     """Splits blocks of lines into rows, and never lets a stray quote merge two of them."""
 
     def __init__(
-        self, blocks: Iterator[list[str]], separator: str, options: ReadOptions, report: Report
+        self, blocks: Iterator[list[str]], separator: str, request: Request, report: Report
     ) -> None:
         self._blocks, self._separator, self._report = blocks, separator, report
-        self._quotes = len(separator) == 1 and options.quotes is not False
+        self._quotes = len(separator) == 1 and request.quotes is not False
         # CSV has a standard that quotes are held to. In other files they are often mere text.
-        self._strict = options.quotes or separator in (",", ";")
+        self._strict = request.quotes or separator in (",", ";")
         self._spaced: bool | None = None
         self._lines: list[str] = []  # read, and not yet split
         self._number = 1  # of the first of those
@@ -180,7 +249,7 @@ class Splitter:
             if self._strict and (len(taken) > 1 or line.count('"') % 2):
                 raise self._report.error(
                     "a quote opens here and is not closed where its cell ends. Mend the line, "
-                    "or add --no-quotes if quote marks are part of the texts.",
+                    f"or add {option('quotes', False)} if quote marks are part of the texts.",
                     number,
                 ) from None
             self._literal_until = number + len(taken) - 1
@@ -190,7 +259,8 @@ class Splitter:
             if not self._strict and separators >= len(row) - 1 > 0:
                 raise self._report.error(
                     f"quotes here and on line {number + len(taken) - 1} enclose what look like "
-                    "whole rows. Add --quotes if they are one row, or --no-quotes if not.",
+                    f"whole rows. Add {option('quotes', True)} if they are one row, "
+                    f"or {option('quotes', False)} if not.",
                     number,
                 )
             self._report.count("rows with line breaks inside quotes", [number])

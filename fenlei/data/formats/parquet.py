@@ -1,26 +1,33 @@
-"""Parquet, in and out. Polars is slow to import, so only this module does."""
+"""Parquet, in and out. Polars is slow to import, so it is imported when it is needed."""
 
-import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from fenlei.data.source import Source
-from fenlei.data.table import Chunk, Columns, as_text
+from fenlei.data.table import Chunk, Columns, Table, as_text
 from fenlei.errors import OutputError
 
+if TYPE_CHECKING:
+    import polars as pl
 
-def read_parquet(path: Path, source: Source) -> Iterator[Chunk]:
+
+def matches(source: Source) -> bool:
+    return source.head.startswith(b"PAR1\x15") or source.suffix == ".parquet"
+
+
+def read(source: Source) -> Iterator[Table]:
+    yield Table(source.report, _chunks(source))
+
+
+def _chunks(source: Source) -> Iterator[Chunk]:
+    import polars as pl
+
     report = source.report
     report.unit = "row"
     report.choices.append("Parquet")
-    file: Path | io.BytesIO = path
-    if source.packed or not source.size:
-        source.hold_whole()
-        file = io.BytesIO(b"".join(source.blocks()))
+    file = source.seekable()
     try:
         frame = pl.scan_parquet(file, glob=False, hive_partitioning=False)
         names = frame.collect_schema().names()
@@ -36,6 +43,8 @@ def read_parquet(path: Path, source: Source) -> Iterator[Chunk]:
 
 
 def write_parquet(chunks: Iterable[Columns], path: Path) -> None:
+    import polars as pl
+
     # A column's type is known only once all of it is seen, so chunks wait on disk until then.
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         try:
@@ -51,8 +60,10 @@ def write_parquet(chunks: Iterable[Columns], path: Path) -> None:
             raise OutputError(f"{cause}.") from error
 
 
-def _series(cells: list[Any]) -> pl.Series:
+def _series(cells: list[Any]) -> "pl.Series":
     """Cells of one plain type, or lists of them, keep it. Any mixture becomes text."""
+    import polars as pl
+
     kinds = set(map(type, cells)) - {type(None)}
     if kinds == {list}:
         kinds = {type(item) for cell in cells for item in cell or ()}

@@ -1,6 +1,6 @@
 """Excel and WPS workbooks."""
 
-import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,22 +11,39 @@ import python_calamine as calamine
 
 from fenlei.data.columns import find_name
 from fenlei.data.grid import Batch, Row, read_grid
-from fenlei.data.options import ReadOptions
-from fenlei.data.source import Source
+from fenlei.data.options import Request
+from fenlei.data.source import ZIP_START, Source
 from fenlei.data.table import CHUNK_ROWS, Report, Table, quoted, slices
+from fenlei.errors import option
 
 # Python 3.10 gets an older calamine, which always loads merged cells and reads #N/A as empty.
 _IS_RECENT = hasattr(calamine, "CellError")
 _LOADING: dict[str, Any] = {"load_merged_cells": True} if _IS_RECENT else {}
 _CONVERTING: dict[str, Any] = {"preserve_errors": True} if _IS_RECENT else {}
 
+_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_XLS_START = b"\xd0\xcf\x11\xe0"
+# A workbook is a zip archive too. The name of the first member, at byte 30, tells them apart.
+_FIRST_MEMBER = re.compile(rb"\[Content_Types|_rels/|docProps/|customXml/|xl/|mimetype")
 
-def read_workbook(source: Source, options: ReadOptions) -> Iterator[Table]:
-    report = source.report
-    source.hold_whole()
-    file = io.BytesIO(b"".join(source.blocks()))
+
+def matches(source: Source) -> bool:
+    if source.head.startswith(ZIP_START):
+        return source.suffix in _SUFFIXES or bool(_FIRST_MEMBER.match(source.head, 30))
+    return source.head.startswith(_XLS_START)
+
+
+def read(source: Source) -> Iterator[Table]:
+    request, report = source.request, source.report
+    if source.head.startswith(_XLS_START) and not _IS_RECENT:
+        # That release believes the sizes in a damaged file, and so can use up all memory.
+        raise report.error(
+            "is an .xls workbook, or one with a password. Reading .xls needs Python 3.11 or "
+            "later. Save it as .xlsx or .csv, without a password."
+        )
+    file = source.whole_bytes()
     with _workbook_errors(report):
-        if source.head.startswith(b"PK"):
+        if source.head.startswith(ZIP_START):
             with zipfile.ZipFile(file) as archive:
                 source.check_unpacked(sum(entry.file_size for entry in archive.infolist()))
         file.seek(0)
@@ -36,28 +53,29 @@ def read_workbook(source: Source, options: ReadOptions) -> Iterator[Table]:
             for sheet in book.sheets_metadata
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-        chosen = _given_sheets(names, options, report) or _filled_sheets(book, names)
-    if len(chosen) > 1 and not options.sheet:
+        chosen = _given_sheets(names, request, report) or _filled_sheets(book, names)
+    if len(chosen) > 1 and not request.sheet:
         raise report.error(
             f"{len(chosen)} sheets hold data ({quoted(chosen)}). "
-            "Choose one with --sheet, or repeat it to read several."
+            f"Choose one, as in {option('sheet', chosen[0])}, or name several."
         )
     for name in chosen or names[:1]:
         sheet_report = Report(report.name, "row", [f'sheet "{name}"'])
         if len(chosen) > 1:
             sheet_report.name += f" [{name}]"
-        if options.sheet and (others := [other for other in names if other not in chosen]):
+        if request.sheet and (others := [other for other in names if other not in chosen]):
             sheet_report.choices.append(f"sheets not read: {quoted(others)}")
         with _workbook_errors(report):
             rows, first = _rows(book, name, sheet_report)
-        yield Table(sheet_report, read_grid(_batches(rows, first), options, sheet_report))
+        yield Table(sheet_report, read_grid(_batches(rows, first), request, sheet_report))
 
 
-def _given_sheets(names: list[str], options: ReadOptions, report: Report) -> list[str]:
+def _given_sheets(names: list[str], request: Request, report: Report) -> list[str]:
     chosen = []
-    for given in options.sheet:
+    for given in request.sheet:
         if (name := find_name(given, names)) is None:
-            raise report.error(f'--sheet: there is no "{given}". The sheets are {quoted(names)}.')
+            problem = f'{option("sheet")}: there is no "{given}"'
+            raise report.error(f"{problem}. The sheets are {quoted(names)}.")
         chosen.append(name)
     return list(dict.fromkeys(chosen))
 
@@ -103,6 +121,5 @@ def _workbook_errors(report: Report) -> Iterator[None]:
         raise report.error("is locked with a password. Save a copy without one.") from error
     except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, OSError) as error:
         raise report.error(
-            f"cannot be read as a workbook ({error}). "
-            "If it is one, open it and save it again; if it is an archive, unpack it."
+            f"cannot be read as a workbook ({error}). If it is one, open it and save it again."
         ) from error

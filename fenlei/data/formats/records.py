@@ -10,9 +10,8 @@ from typing import Any
 import msgspec
 
 from fenlei.data.grid import Batch, read_grid
-from fenlei.data.options import ReadOptions
-from fenlei.data.source import Source, split_lines
-from fenlei.data.table import CHUNK_ROWS, Chunk, Report, quoted, slices
+from fenlei.data.source import Source
+from fenlei.data.table import CHUNK_ROWS, Chunk, Report, Table, quoted, slices
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENS_WITH_OBJECT = re.compile(r'\s*(?:\[\s*)?\{\s*"')
@@ -22,44 +21,52 @@ _VALUE_ON_EACH_LINE = re.compile(r'\s*[{\["][^\n]*[}\]"][ \t]*\n\s*[{\["]')
 _decode = msgspec.json.Decoder().decode
 
 
-def is_json(head: str, suffix: str) -> bool:
-    return suffix in (".json", *_LINES_SUFFIXES) or bool(_OPENS_WITH_OBJECT.match(head))
+def matches(source: Source) -> bool:
+    is_named = source.suffix in (".json", *_LINES_SUFFIXES)
+    return is_named or bool(_OPENS_WITH_OBJECT.match(source.opening))
 
 
-def read_json(
-    head: str, pieces: Iterable[str], source: Source, options: ReadOptions
-) -> Iterator[Chunk]:
-    report = source.report
-    named_lines = source.suffix in _LINES_SUFFIXES and not _ARRAY_OF_OBJECTS.match(head)
-    if named_lines or _VALUE_ON_EACH_LINE.match(head):
+def read(source: Source) -> Iterator[Table]:
+    report, opening = source.report, source.opening
+    named_lines = source.suffix in _LINES_SUFFIXES and not _ARRAY_OF_OBJECTS.match(opening)
+    if named_lines or _VALUE_ON_EACH_LINE.match(opening):
         report.choices.insert(0, "JSON Lines")
-        batches = _line_batches(split_lines(pieces, report), source)
+        yield Table(report, _chunks(_line_batches(source), source))
     else:
         report.choices.insert(0, "JSON")
-        source.hold_whole()
-        batches = _document_batches("".join(pieces), report)
+        yield records_table(_records(document_of(source), report), source)
+
+
+def document_of(source: Source) -> Any:
+    text = source.whole_text()
+    return _parse(text, 1, source.report) if text.strip() else []
+
+
+def records_table(records: list[Any], source: Source) -> Table:
+    """A table of objects, lists or texts that are already in memory."""
+    source.report.unit = "record"
+    total = len(records)
+    batches = (
+        Batch(range(1, total + 1)[part], records[part], min(part.stop / total, 1))
+        for part in slices(total, CHUNK_ROWS)
+    )
+    return Table(source.report, _chunks(batches, source))
+
+
+def _chunks(batches: Iterator[Batch], source: Source) -> Iterator[Chunk]:
+    report = source.report
     if (first := next(batches, None)) is None:
         return iter(())
     if isinstance(first.rows[0], list):
-        return read_grid(_lists(chain([first], batches), report), options, report)
+        return read_grid(_lists(chain([first], batches), report), source.request, report)
+    report.has_columns &= isinstance(first.rows[0], dict)
     return _objects(chain([first], batches), report)
 
 
-def _line_batches(blocks: Iterable[list[str]], source: Source) -> Iterator[Batch]:
-    start = 1
-    for lines in blocks:
-        numbers = [number for number, line in enumerate(lines, start) if line.strip()]
-        values = [_parse(lines[number - start], number, source.report) for number in numbers]
-        start += len(lines)
-        if values:
-            yield Batch(numbers, values, source.done())
-
-
-def _document_batches(text: str, report: Report) -> Iterator[Batch]:
-    values = _records(_parse(text, 1, report), report) if text.strip() else []
-    report.unit = "record"
-    for part in slices(len(values), CHUNK_ROWS):
-        yield Batch(range(1, len(values) + 1)[part], values[part], min(part.stop / len(values), 1))
+def _line_batches(source: Source) -> Iterator[Batch]:
+    for numbers, lines in source.filled_lines():
+        values = [_parse(*pair, source.report) for pair in zip(lines, numbers, strict=True)]
+        yield Batch(numbers, values, source.done())
 
 
 def _parse(text: str, line: int, report: Report) -> Any:
