@@ -4,14 +4,13 @@ import atexit
 import gc
 import io
 import os
-import re
-import shlex
 import sys
 from typing import NoReturn
 
 from fenlei import __version__
 from fenlei._util.extras import install_advice
 from fenlei.errors import FenleiError, spell_options_with
+from fenlei_cli.quoting import shell_word
 
 # Each command's module in `commands` and its function, and a summary.
 COMMANDS = {
@@ -52,16 +51,11 @@ def as_flag(name: str, value: object) -> str:
         return flag.replace("--", "--no-", 1) if value is False else flag
     if isinstance(value, tuple | list):
         return " ".join(as_flag(name, item) for item in value)
-    word = str(value)
-    gap = "=" if word.startswith("-") else " "
-    if not re.fullmatch(r"[\w.:/=+-]+", word):
-        # Windows knows only double quotes, and a POSIX shell still reads these signs inside them.
-        word = shlex.quote(word) if re.search(r'["$`!\\]', word) else f'"{word}"'
-    return f"{flag}{gap}{word}"
+    return f"{flag}{'=' if str(value).startswith('-') else ' '}{shell_word(str(value))}"
 
 
 def _run_command() -> None:
-    from cyclopts import App, CycloptsError, Parameter
+    from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
     spell_options_with(as_flag)
     app = App(
@@ -74,8 +68,17 @@ def _run_command() -> None:
         app.command(f"fenlei_cli.commands.{target}", name=name, help=summary)
     try:
         app(exit_on_error=False, print_error=False)
-    except CycloptsError as error:
-        _fail(str(error), status=2)
+    except (CycloptsError, FenleiError, OSError) as error:
+        from fenlei_cli import slips
+
+        is_usage = isinstance(error, CycloptsError)
+        missing = error.argument if isinstance(error, MissingArgumentError) else None
+        remedy = slips.remedy(sys.argv[1:])
+        if missing is not None and missing.name == "--output":
+            remedy = remedy or slips.no_output(sys.argv[1:])
+        if not (remedy or is_usage):
+            raise
+        _fail(remedy or str(error), status=2 if is_usage else 1)
 
 
 def main() -> None:

@@ -19,6 +19,8 @@ from fenlei_train.settings import PaperOptions, Preset
 
 _ARCH_HELP = "\n\n".join(f"{name}: {entry.summary}." for name, entry in ARCHITECTURES.items())
 _NO_PAPER_OPTIONS = PaperOptions()
+# Help shows the options without a group first, and then the groups by name.
+_TUNING = Parameter(group="Running and tuning")
 
 
 def train(
@@ -27,21 +29,21 @@ def train(
     *,
     output: Output,
     dev: Path | None = None,
-    arch: Annotated[str, Parameter(help=_ARCH_HELP)] = "fold",
-    preset: Preset = "accurate",
-    seed: int = 0,
-    epochs: int | None = None,
     multi_label: bool = False,
-    class_weight: list[str] | None = None,
-    typos: bool = False,
+    preset: Preset = "accurate",
     min_precision: float | None = None,
     max_size: str | None = None,
-    teacher: str | None = None,
-    unlabelled: Path | None = None,
-    device: str = "auto",
-    profile: str | None = None,
-    resume: bool = False,
     force: bool = False,
+    seed: Annotated[int, _TUNING] = 0,
+    epochs: Annotated[int | None, _TUNING] = None,
+    class_weight: Annotated[list[str] | None, _TUNING] = None,
+    typos: Annotated[bool, _TUNING] = False,
+    teacher: Annotated[str | None, _TUNING] = None,
+    unlabelled: Annotated[Path | None, _TUNING] = None,
+    device: Annotated[str, _TUNING] = "auto",
+    profile: Annotated[str | None, _TUNING] = None,
+    resume: Annotated[bool, _TUNING] = False,
+    arch: Annotated[str, Parameter(help=_ARCH_HELP, group="The architecture")] = "fold",
     papers: PaperOptions = _NO_PAPER_OPTIONS,
     read: ReadFlags = NO_READ_FLAGS,
 ) -> None:
