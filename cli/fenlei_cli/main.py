@@ -67,7 +67,7 @@ def _run_command() -> None:
     for name, (target, summary) in COMMANDS.items():
         app.command(f"fenlei_cli.commands.{target}", name=name, help=summary)
     try:
-        app(exit_on_error=False, print_error=False)
+        app(sys.argv[1:], exit_on_error=False, print_error=False)
     except (CycloptsError, FenleiError, OSError) as error:
         from fenlei_cli import slips
 

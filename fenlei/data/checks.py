@@ -13,8 +13,8 @@ from fenlei.data.options import Request
 from fenlei.data.table import Labels, Report, quoted
 from fenlei.errors import option
 
-_SPAN = re.compile(r"[\[(]+ *\d+, *\d+, *\S.*[\])]|\{.*['\"]start\w*['\"] *:.*\}", re.DOTALL)
-_STRUCTURE = re.compile(r"\{.*\}|\[.*,.*\]", re.DOTALL)
+_OFFSETS = re.compile(r"""[\[(]\d+, ?\d+[,\]]|['"]start\w*['"] ?:""")
+_STRUCTURE = re.compile(r"\{.*\}|\[.*,.*\]|\(\d+,.*\)", re.DOTALL)
 _TOKEN_TAG = re.compile(r"O|[BIEMS][-_]\w+")
 _JOINING_MARKS = ",，;；、 /+&#"
 # Classes for each label given. Past this, hardly any class has a second row.
@@ -26,14 +26,14 @@ _MANY_LINES = 10
 
 def check_label(label: str, columns: LabelColumns, report: Report) -> None:
     """Refuse a label that is a JSON object or a span, before thousands of them are collected."""
-    if _SPAN.fullmatch(label):
-        problem = "holds span labels, which mark parts of a text and are not classes"
-    elif _STRUCTURE.fullmatch(label):
-        problem = "holds objects or nested lists, not the names of classes"
-    else:
+    if not _STRUCTURE.fullmatch(label):
         return
+    if _OFFSETS.search(label):
+        problem = f"span labels ({quoted([label])}), which mark parts of a text, not classes. "
+    else:
+        problem = f"objects or lists ({quoted([label])}), not classes. {_another_column(columns)}"
     raise report.error(
-        f"{quoted(columns.names)} {problem} ({quoted([label])}). {_another_column(columns)}"
+        f"{quoted(columns.names)} holds {problem}"
         f"To keep each cell as one class, add {option('label_separator', '')}."
     )
 
@@ -126,7 +126,10 @@ class LabelledRows:
         for mark in _JOINING_MARKS:
             lists = {label: label.split(mark) for label in classes if mark in label}
             joined = [label for label, parts in lists.items() if all(p in classes for p in parts)]
-            if mark == " " and 2 * len(lists) > len(classes):
+            are_most = 2 * len(lists) > len(classes)
+            if mark == "," and are_most:
+                joined = list(lists)
+            if mark == " " and are_most:
                 # Chinese names have no spaces, so these are lists if their words recur.
                 uses = Counter(part for parts in lists.values() for part in parts)
                 joined += [one for one, (a, *_) in lists.items() if HAN.search(a) and uses[a] > 1]

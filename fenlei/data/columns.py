@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fenlei.data.nested import cells_named, fields_in
 from fenlei.data.options import Request
@@ -93,16 +94,15 @@ def choosing(name: str, columns: Sequence[str]) -> str:
 def _text_candidates(columns: Columns) -> list[str]:
     """The columns that could be the text. The choice is plain if there is just one."""
     sample = _sample(columns)
-    # doccano's "Comments", for one, are lists.
-    plain = [name for name in sample if not _holds_lists(sample[name])] or list(sample)
     if len(sample) == 1:
-        return plain
+        return list(sample)
     if named := [name for name in sample if is_named(name, TEXT_NAMES)]:
-        return _prefer(_prefer(named, plain.__contains__), lambda name: bool(sample[name]))
+        named = _prefer(named, lambda name: not _holds_lists(sample[name]))  # doccano's "Comments"
+        return _prefer(named, lambda name: bool(sample[name]))
     # A text column holds many words that it does not repeat; Chinese ones, if any column does.
     written = {
-        name: "".join({value[:200] for value in sample[name]})
-        for name in plain
+        name: "".join({value[:200] for value in values})
+        for name, values in sample.items()
         if not is_named(name, LABEL_NAMES, OTHER_NAMES)
     }
     prose = (text for name, text in written.items() if not is_categorical(sample[name]))
@@ -148,6 +148,7 @@ def choose_labels(
     rest = [name for name in sample if name not in text]
     rest = [name for name in rest if not is_named(name, OTHER_NAMES, TEXT_NAMES)]
     candidates = [name for name in rest if _could_be_labels(name, sample[name])]
+    candidates = [name for name in candidates if name in columns or len(set(sample[name])) > 1]
     candidates = _prefer(candidates, lambda name: is_categorical(sample[name]))
     candidates = _prefer(candidates, lambda name: len(set(sample[name])) > 1)
     # Words are likelier to be classes than numbers are, so they are offered first.
@@ -189,7 +190,7 @@ def choose_labels(
 
 
 def texts_of(chunk: Chunk, names: Sequence[str]) -> list[str]:
-    parts = [as_texts(cells_named(name, chunk.columns)) for name in names]
+    parts = [_as_prose(cells_named(name, chunk.columns)) for name in names]
     if len(parts) == 1:
         return parts[0]
     return [TEXT_JOINER.join(filter(None, row)) for row in zip(*parts, strict=True)]
@@ -206,6 +207,16 @@ def unnamed(position: int) -> str:
 
 def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"column \d+", name) is not None
+
+
+def _as_prose(cells: list[Any]) -> list[str]:
+    """Cells as texts. A list, of words or of paragraphs, is joined."""
+    if (texts := as_texts(cells)) is cells:
+        return texts
+    return [
+        TEXT_JOINER.join(as_texts(cell)) if isinstance(cell, list) else text
+        for cell, text in zip(cells, texts, strict=True)
+    ]
 
 
 def _thinned(columns: Columns) -> Columns:

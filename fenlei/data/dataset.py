@@ -294,11 +294,13 @@ def _resolved(
 def _where_labels_may_be(first: Chunk, text: list[str], report: Report) -> str:
     if others := [name for name in first.columns if name not in text]:
         return f"If one of {quoted(others)} is the label, name it with {option('label_column')}"
-    per_class = f"the file's name is the class of its texts, add {option('file_per_class', True)}"
-    if report.unit != "line":
-        return f"If {per_class}"
-    divided = f"name what divides them with {option('separator')}"
-    return f"If its lines have a text and a label, {divided}; if {per_class}"
+    per_class = f"each file is named after its class, add {option('file_per_class', True)}"
+    if report.unit == "file":
+        return f"If its files hold rows with labels, name the files themselves; if {per_class}"
+    if report.unit == "line":
+        divided = f"name what divides them with {option('separator')}"
+        return f"If its lines have a text and a label, {divided}; if {per_class}"
+    return f"If {per_class}"
 
 
 def _several_labels(labels: Labels, row: int, columns: LabelColumns, report: Report) -> DataError:

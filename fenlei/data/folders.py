@@ -173,7 +173,7 @@ def _is_hidden(name: str) -> bool:
 
 def _members(archive: zipfile.ZipFile, report: Report) -> dict[tuple[str, ...], zipfile.ZipInfo]:
     """The files that are not hidden, by the parts of their names."""
-    files = [member for member in archive.infolist() if not member.is_dir()]
+    files = [member for member in archive.infolist() if not member.filename.endswith("/")]
     # Windows writes names in its own code page, and zipfile reads those as cp437.
     raw = {m: m.orig_filename.encode("cp437") for m in files if not m.flag_bits & _UTF8_NAME}
     words = {part for name in raw.values() for part in name.split(b"/") if not part.isascii()}

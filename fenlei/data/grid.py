@@ -137,6 +137,8 @@ class _Layout:
         return [*row[:start], self.separator.join(row[start:end]), *row[end:]]
 
     def _values_after_text(self, rows: list[Row]) -> set[str]:
+        if self.separator is None:
+            return set()
         regular = self._regular(self.sample + rows)
         cells = (cell for row in regular for cell in row[self._text + 1 : self._text + 2])
         return set(cells_of(list(cells))) - {""}

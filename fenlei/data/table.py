@@ -112,7 +112,7 @@ def as_texts(cells: list[Any]) -> list[str]:
 
 
 def is_blank(cell: Any) -> bool:
-    return not as_text(cell).strip()
+    return not (cell if type(cell) is str else as_text(cell)).strip()
 
 
 def quoted(names: Iterable[str], most: int = 8) -> str:

@@ -15,7 +15,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-import python_calamine
+from saved_layouts import LAYOUTS
 from saved_tables import ROWS, WAYS
 
 from fenlei.data import ReadOptions, read_labelled, read_texts
@@ -39,6 +39,8 @@ PIECES = [
 OPTIONS = [
     *[ReadOptions()] * 8,
     ReadOptions(header=True),
+    ReadOptions(file_per_class=True, skip_damaged=True),
+    ReadOptions(label_column=("2", "3")),
     ReadOptions(header=False, quotes=False),
     ReadOptions(separator=" "),
     ReadOptions(separator=",", label_separator=""),
@@ -49,7 +51,7 @@ OPTIONS = [
 
 
 def damaged(content, chance):
-    if content.startswith(b"PK") and chance.random() < 0.8:
+    if b"xl/workbook" in content and chance.random() < 0.8:
         return with_damaged_member(content, chance)
     content = bytearray(content)
     for _ in range(chance.randint(1, 6)):
@@ -92,10 +94,10 @@ def cases(folder, seed):
     chance = random.Random(seed)
     seeds = []
     for name, save in WAYS.items():
-        if name == "rows.xls" and not hasattr(python_calamine, "CellError"):
-            continue  # the release that Python 3.10 gets can fill all memory on a damaged xls
         save(folder / name, ROWS)
         seeds.append((Path(name).suffix, (folder / name).read_bytes()))
+    for name, content in LAYOUTS.items():
+        seeds.append((Path(name).suffix, content if name.endswith(".zip") else content.encode()))
     while True:
         suffix, content = chance.choice(seeds)
         content = damaged(content, chance)

@@ -13,6 +13,7 @@ from fenlei_cli.reading import ReadFlags
 
 SWITCHES = "no-[a-z]+|header|quotes|lines|skip-damaged|file-per-class"
 FLAG = re.compile(rf"""--(?:{SWITCHES})\b|--[a-z-]+[ =](?:"[^"]*"|'[^']*'|[\w.]*\w)""")
+GROUPS = {f"{label}组": count for label, count in COUNTS.items()}
 NUMBERS = {"0": 4, "1": 4, "2": 4}
 
 
@@ -50,6 +51,7 @@ STOPS = {
         "lists of labels",
         {"报修": 6, "缴费": 4, "投诉": 6},
     ),
+    "commas": (lines("{text}\t{label},{label}组"), "lists of labels", COUNTS | GROUPS),
     "header": (numbered("请在这里写下您想说的话。\t部门\n"), "looks like a header", NUMBERS),
     "two labels": (lines("{text},{label},{n}", "text,cat,label\n"), "could be the label", COUNTS),
     "two texts": (lines("{text},{text},{label}", "title,body,label\n"), "be the text", COUNTS),

@@ -127,6 +127,8 @@ def usual_separator(source: Source) -> str | None:
 
 
 def _loose_rows(lines: list[str], separator: str) -> list[Row]:
+    if not any(separator in line for line in lines):
+        return []
     rows = [line.split(separator) for line in lines]
     if len(separator) == 1:
         csv.field_size_limit(MAX_ROW_LENGTH)

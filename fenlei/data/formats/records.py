@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -65,14 +64,19 @@ def _chunks(batches: Iterator[Batch], source: Source) -> Iterator[Chunk]:
 
 def _line_batches(source: Source) -> Iterator[Batch]:
     for numbers, lines in source.filled_lines():
-        values = [_parse(*pair, source.report) for pair in zip(lines, numbers, strict=True)]
+        values = list(map(_parse, lines, numbers, repeat(source.report)))
         yield Batch(numbers, values, source.done())
 
 
 def _parse(text: str, line: int, report: Report) -> Any:
-    with suppress(msgspec.DecodeError, RecursionError):
+    try:
         return _decode(text)
-    # Python's own parser takes the NaN that it writes, and says on which line a fault is.
+    except (msgspec.DecodeError, RecursionError):
+        return _parse_slowly(text, line, report)
+
+
+def _parse_slowly(text: str, line: int, report: Report) -> Any:
+    """Python's own parser takes the NaN that it writes, and says on which line a fault is."""
     try:
         value = json.loads(text, parse_constant=lambda _: None, strict=False)
         msgspec.json.encode(value)
