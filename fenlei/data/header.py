@@ -73,6 +73,8 @@ def find_header(
         return start  # pandas numbers the columns that have no name
     if widest < 2 or not all(map(_NAME.fullmatch, first)) or _recurs(first, body):
         return None
+    if _recurs(first[::-1], [row[::-1] for row in body]):
+        return None  # its text holds the separator, so its cells line up only from the right
     below = [[row[i] for row in body if i < len(row) and row[i]] for i in range(len(first))]
     pairs = [(cell, values) for cell, values in zip(first, below, strict=True) if cell and values]
     above_numbers = sum(_is_word_above_numbers(*pair) for pair in pairs)

@@ -39,6 +39,12 @@ def test_paddlenlp_gives_only_the_deepest_paths(save):
     assert (data.hierarchy, data.text_columns, data.label_columns) == (True, (), ())
 
 
+def test_the_commas_between_paths_never_divide_the_columns(save):
+    texts = ["小区\t从昨晚开始停电", *(f"小区从昨晚开始停电{n}" for n in range(9))]
+    data = read_labelled(save("a.txt", "".join(f"{text}\t甲,甲##乙\n" for text in texts)))
+    assert (data.texts, set(data.labels)) == (texts, {("甲##乙",)})
+
+
 def test_a_models_columns_are_used_if_the_file_has_them(save):
     path, text = save("a.csv", TICKETS), f"没电{TEXT_JOINER}小区停电了"
     data = read_labelled(path, remembered=["标题", "正文"], remembered_labels=["大类", "小类"])

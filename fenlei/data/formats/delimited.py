@@ -25,6 +25,8 @@ FORMULA = re.compile(r"'*\s*[-+=@]|'*[\t\r]")
 _ESCAPED = re.compile(r"""'(?<![^\s,"']')[-+=@\s]""")
 
 _SEPARATORS = ("\t", "_!_", ",", ";", "|")  # the first wins a tie
+# Commas can be on every line by chance, as between labels. Tabs on this many lines are meant.
+_SURE_TABS = 0.8
 _EXCEL_HINT = re.compile(r"sep=([,;\t|])(?=\n)")
 _SIGNS = re.compile(r"[|*#@$%^&+=:;,_/\\-]{2,}")
 
@@ -105,6 +107,8 @@ def usual_separator(source: Source) -> str | None:
     usual = _SEPARATOR_OF_SUFFIX.get(source.suffix)
     splits = {mark: _loose_rows(lines, mark) for mark in _SEPARATORS}
     scores = {mark: _score(rows, request) for mark, rows in splits.items()}
+    if scores["\t"][1] >= _SURE_TABS:
+        scores["\t"] = scores["\t"][0], 1.0
     best = max(scores, key=lambda mark: (scores[mark], mark == usual))
     names, regularity = scores[best]
     if not names and regularity < (0.5 if best == "\t" else 0.6):
