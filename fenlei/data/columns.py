@@ -13,6 +13,7 @@ from fenlei.errors import option
 
 SAMPLE_ROWS = 1000
 TEXT_JOINER = " "  # between the filled cells of several text columns
+_LEAST_FILLED = 0.05  # a column that fewer rows use holds remarks or stray cells
 
 Sample = dict[str, list[str]]
 
@@ -147,7 +148,8 @@ def choose_labels(
     sample = _sample(columns)
     rest = [name for name in sample if name not in text]
     rest = [name for name in rest if not is_named(name, OTHER_NAMES, TEXT_NAMES)]
-    candidates = [name for name in rest if _could_be_labels(name, sample[name])]
+    least = _LEAST_FILLED * max(map(len, sample.values()), default=0)
+    candidates = [n for n in rest if len(sample[n]) > least and _could_be_labels(n, sample[n])]
     candidates = [name for name in candidates if name in columns or len(set(sample[name])) > 1]
     candidates = _prefer(candidates, lambda name: is_categorical(sample[name]))
     candidates = _prefer(candidates, lambda name: len(set(sample[name])) > 1)

@@ -46,6 +46,14 @@ def test_a_file_for_each_class(save, tmp_path, name):
         pairs(paths, file_per_class=False)
 
 
+def test_a_stray_cell_beside_a_class_files_texts_is_no_label(tmp_path):
+    for name in ("pos", "neg"):
+        rows = [[f"{text}{n}"] for text in TEXTS for n in range(3)]
+        rows[20].append("重复")
+        save_xlsx(tmp_path / f"{name}.xlsx", Sheet1=rows)
+    assert read_labelled(tmp_path).labels == [("neg",)] * 36 + [("pos",)] * 36
+
+
 def test_one_class_file_needs_the_flag(save):
     assert pairs(save("报修.txt", CLASS_FILES["报修.txt"]), file_per_class=True) == sorted(
         ROWS[::3]

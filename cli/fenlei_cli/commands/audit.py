@@ -33,7 +33,7 @@ def audit(
     """
     from fenlei_train.audit import audit as examine
 
-    dataset = read_labelled(data, read, multi_label=multi_label)
+    dataset = read_labelled(data, read, multi_label=multi_label, training=True)
     remark(*dataset.notes)
     with closing(ProgressBar()) as bar:
         found = examine(dataset, multi_label=multi_label, on_progress=bar)
