@@ -17,6 +17,7 @@ import fenlei
 from fenlei import modelfile, spec
 from fenlei.data import corpus
 from fenlei_serve.errors import Refusal
+from fenlei_serve.options import Limits
 from fenlei_serve.protocols import inference
 
 MODEL = onnx.load(Path(__file__).parent / "stored" / "1" / "fold" / "model.onnx")
@@ -60,7 +61,7 @@ def inference_bytes(chance, path):
     request.inputs.add(name="text", datatype="BYTES", shape=shape)
     packed = struct.pack("<I", 6) + "停电".encode() + struct.pack("<I", 0)
     request.raw_input_contents.append(mutated(packed, chance))
-    assert len(inference.read_texts(request, 100)) == shape[0]
+    assert len(inference.read_texts(request, Limits())) == shape[0]
 
 
 if __name__ == "__main__":

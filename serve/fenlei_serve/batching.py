@@ -173,7 +173,7 @@ class Batcher:
 
     def _wanted(self, job: _Job) -> bool:
         if not job.alive():
-            job.fail(Abandoned("The call was cancelled, or its deadline passed."))
+            job.fail(Abandoned())
         return job.error is None
 
     def _run(self, jobs: list[_Job]) -> None:

@@ -1,34 +1,37 @@
 """The models being served, by name, kept up to date with their files."""
 
 import logging
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
+from fenlei._util.files import StrPath
 from fenlei.errors import FenleiError, InputError, ModelError
-from fenlei.modelfile import FILE_NAME, model_name
-from fenlei_serve.errors import NoSuchModel, NoSuchVersion
+from fenlei.modelfile import model_name, versions
+from fenlei_serve.errors import NoSuchVersion, NotFound
 from fenlei_serve.monitoring.logs import log
 from fenlei_serve.monitoring.metrics import Counts, Metrics
-from fenlei_serve.options import ServeOptions
 from fenlei_serve.served import ServedModel
 
 # A replaced version stays this long, for clients that are part-way through a split input.
 KEEP_REPLACED_SECONDS = 30
+_MOST_LOOKS_BETWEEN_TRIES = 64
 
+Paths = StrPath | Iterable[StrPath]
+Loader = Callable[[str, Path], ServedModel]
 Stamp = tuple[int, ...]
 
 
-def model_files(path: Path) -> list[Path]:
-    """What `path` offers, best first: itself, its model.onnx, or its numbered versions."""
-    if not path.is_dir():
-        return [path]
-    if (path / FILE_NAME).exists():
-        return [path / FILE_NAME]
-    numbered = [(file.stem, file) for file in path.glob("*.onnx")]
-    numbered += [(file.parent.name, file) for file in path.glob(f"*/{FILE_NAME}")]
-    versions = sorted((int(number), file) for number, file in numbered if number.isdecimal())
-    return [file for _, file in reversed(versions)]
+@dataclass
+class _Attempt:
+    """The last try at loading a file."""
+
+    stamp: Stamp
+    failures: int
+    retry_at: float = inf  # the number of a look
 
 
 def _stamp(file: Path) -> Stamp:
@@ -44,13 +47,15 @@ class Slot:
 
     current: ServedModel
 
-    def __init__(self, name: str, path: Path, options: ServeOptions, metrics: Metrics) -> None:
+    def __init__(self, name: str, path: Path, load: Loader, metrics: Metrics) -> None:
         self.name = name
         self.replaced: ServedModel | None = None
-        self._path, self._options, self._metrics = path, options, metrics
+        self._path, self._loader, self._metrics = path, load, metrics
         self._replaced_at = 0.0
+        self._looks = 0
+        self._ignored: list[Path] = []
         self._seen = self._look()
-        self._tried: dict[Path, Stamp] = {}
+        self._tried: dict[Path, _Attempt] = {}
         errors = []
         for file, stamp in self._seen.items():
             try:
@@ -59,8 +64,7 @@ class Slot:
             except FenleiError as error:
                 errors.append((file, error))
         else:
-            empty = ModelError(f"{path}: holds no model.onnx, and no versions such as 1.onnx.")
-            raise errors[0][1] if errors else empty
+            raise errors[0][1] if errors else versions.no_model(path, self._ignored)
         for file, failure in errors:
             self._reject(file, failure)
 
@@ -68,10 +72,12 @@ class Slot:
         if time.monotonic() > self._replaced_at + KEEP_REPLACED_SECONDS:
             self.replaced = None
         before, self._seen = self._seen, self._look()
-        self._tried = {file: stamp for file, stamp in self._tried.items() if file in self._seen}
+        self._tried = {file: tried for file, tried in self._tried.items() if file in self._seen}
         for file, stamp in self._seen.items():
+            tried = self._tried.get(file)
+            due = tried is None or tried.stamp != stamp or self._looks >= tried.retry_at
             # A file that has changed since the last look may still be being copied.
-            if stamp == before.get(file) and stamp != self._tried.get(file):
+            if due and stamp == before.get(file):
                 self.replaced = None  # never three versions in memory at once
                 try:
                     self._swap(self._load(file, stamp), file)
@@ -81,11 +87,18 @@ class Slot:
                 return
 
     def _look(self) -> dict[Path, Stamp]:
-        return {file: _stamp(file) for file in model_files(self._path)}
+        self._looks += 1
+        files, ignored = versions.scan(self._path)
+        for file in sorted(set(ignored) - set(self._ignored)):
+            reason = "its name is not a number, as in 2.onnx"
+            log("file ignored", logging.WARNING, model=self.name, file=file, reason=reason)
+        self._ignored = ignored
+        return {file: _stamp(file) for file in files}
 
     def _load(self, file: Path, stamp: Stamp) -> ServedModel:
-        self._tried[file] = stamp
-        model = ServedModel(self.name, file, self._options, self._metrics)
+        last = self._tried.get(file)
+        self._tried[file] = _Attempt(stamp, last.failures if last and last.stamp == stamp else 0)
+        model = self._loader(self.name, file)
         self._metrics.count("model_loads", self.name, "loaded")
         log(
             "model loaded",
@@ -107,13 +120,20 @@ class Slot:
 
     def _reject(self, file: Path, error: Exception) -> None:
         self._metrics.count("model_loads", self.name, "rejected")
+        # Only a file's own content fails for good. Memory, a disk or a GPU may come back.
+        tried = self._tried[file]
+        if tried.stamp and (
+            not isinstance(error, ModelError) or isinstance(error.__cause__, OSError)
+        ):
+            tried.retry_at = self._looks + min(2**tried.failures, _MOST_LOOKS_BETWEEN_TRIES)
+            tried.failures += 1
         fields = {"model": self.name, "file": file, "serving": self.current.version}
         log("model rejected", logging.ERROR, **fields, reason=str(error) or repr(error))
 
 
-def name_models(paths: Sequence[Path]) -> dict[str, Path]:
+def name_models(paths: Paths) -> dict[str, Path]:
     named: dict[str, Path] = {}
-    for path in paths:
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         # Under a locale that is not UTF-8, a path's Chinese bytes arrive as surrogates.
         name = model_name(path).encode(errors="surrogateescape").decode(errors="replace")
         if name in named:
@@ -125,9 +145,9 @@ def name_models(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 class ModelSet:
-    def __init__(self, paths: Sequence[Path], options: ServeOptions, metrics: Metrics) -> None:
+    def __init__(self, paths: Paths, load: Loader, metrics: Metrics) -> None:
         named = name_models(paths)
-        self._slots = [Slot(name, path, options, metrics) for name, path in named.items()]
+        self._slots = [Slot(name, path, load, metrics) for name, path in named.items()]
         self._by_name = {slot.name: slot for slot in self._slots}
         if len(self._slots) == 1:
             self._by_name[""] = self._slots[0]
@@ -138,9 +158,11 @@ class ModelSet:
     def find(self, name: str, version: str = "") -> ServedModel:
         if (slot := self._by_name.get(name)) is None:
             problem = "No model has that name" if name else "Several models are served"
-            raise NoSuchModel(f"{problem}. Choose one of: {', '.join(m.name for m in self)}.")
+            raise NotFound(f"{problem}. Choose one of: {', '.join(m.name for m in self)}.")
+        if not version:
+            return slot.current
         for model in (slot.current, slot.replaced):
-            if model and version in ("", model.version):
+            if model and version == model.version:
                 return model
         raise NoSuchVersion(f"That version is not served. The current is {slot.current.version}.")
 

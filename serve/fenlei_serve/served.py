@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import fenlei
 from fenlei._util.arrays import Floats
+from fenlei.backends.profiles import Profile
 from fenlei.labels import NO_LABEL
+from fenlei_serve.answers import Answers
 from fenlei_serve.batching import Batcher
+from fenlei_serve.errors import Abandoned
 from fenlei_serve.monitoring.metrics import Metrics, Series
-from fenlei_serve.options import ServeOptions
+from fenlei_serve.options import DispatchOptions
 
 # Whether the caller still waits for the reply.
 Alive = Callable[[], bool]
@@ -23,32 +25,37 @@ Alive = Callable[[], bool]
 _SAMPLING_SHARE = 0.005
 
 
-class Answers(NamedTuple):
-    scores: Floats  # (texts, labels)
-    best: list[int]  # NO_LABEL if the text is empty or the model is unsure
-    best_scores: list[float]  # 0 if the text is empty
-    chosen: list[int]  # multi-label models only: the labels given, text after text
-    chosen_counts: list[int]  # and how many each text has
-
-
-def _run(model: "fenlei.Classifier", metrics: Metrics, name: str, texts: list[str]) -> Floats:
-    metrics.observe("batch_texts", name, len(texts))
+def _run(
+    model: "fenlei.Classifier", observe_size: Callable[[float], None], texts: list[str]
+) -> Floats:
+    observe_size(len(texts))
     return model.predict_proba(texts)
 
 
 class ServedModel:
-    def __init__(self, name: str, path: Path, options: ServeOptions, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        options: DispatchOptions,
+        profile: Profile | None,
+        metrics: Metrics,
+    ) -> None:
         started = time.perf_counter()
-        self.classifier = fenlei.load(path, **options.for_loading())
+        self.classifier = fenlei.load(
+            path, options.backend, threads=options.threads, profile=profile
+        )
         self.name = name
         self.version = self.classifier.version
         self.labels = tuple(self.classifier.labels)
         self.decider = self.classifier.decider
         self.multi_label = self.classifier.info.multi_label
         self.max_length = self.classifier.info.max_length
+        # Cheap enough to run on an event loop.
+        self.inline = self.classifier.backend.inline and not self.classifier.info.transcription
         # Not a method: through the batcher that would be a cycle, and a replaced model would keep
         # its memory, on the GPU too.
-        self._run = partial(_run, self.classifier, metrics, name)
+        self._run = partial(_run, self.classifier, metrics.histogram("batch_texts", name))
         self._metrics = metrics
         self._label_series: list[Series] = [("labels", name, label) for label in self.labels]
         self._next_sample = 0.0
@@ -59,22 +66,31 @@ class ServedModel:
                 budget=options.batch_characters,
                 max_queue=options.max_queue,
                 max_length=self.max_length,
-                on_wait=partial(metrics.observe, "queue_seconds", name),
+                on_wait=metrics.histogram("queue_seconds", name),
             )
         self.load_seconds = time.perf_counter() - started
 
-    def answer(self, texts: list[str], alive: Alive) -> Answers:
+    def answer(self, texts: list[str], alive: Alive, explain: bool = False) -> Answers:
         scores = self._run(texts) if self.batcher is None else self.batcher.scores(texts, alive)
         if time.perf_counter() >= self._next_sample:
             self._sample(texts)
-        best = self.decider.best(scores)
-        if len(texts) == 1 and not self.multi_label and (label := best.item()) != NO_LABEL:
-            # The usual call, for which NumPy's overhead would cost more than the model does.
+        best = self.decider.best(scores).tolist()
+        answers = Answers(self.decider, scores, best, [], [], [], self._cut_texts(texts))
+        if len(texts) == 1 and not self.multi_label and (label := best[0]) != NO_LABEL:
+            # A lone call, for which NumPy's overhead would cost more than the model does.
+            answers.best_scores.append(scores.item(label))
             self._metrics.add((("texts", self.name), 1), (self._label_series[label], 1))
-            return Answers(scores, [label], [scores.item(label)], [], [])
-        return self._tally(scores, best.tolist())
+        else:
+            self._complete(answers)
+        if explain:
+            answers.spans = []
+            for text in texts:
+                if not alive():
+                    raise Abandoned()
+                answers.spans.append(self.classifier.explain(text))
+        return answers
 
-    def cut_texts(self, texts: list[str]) -> list[int]:
+    def _cut_texts(self, texts: list[str]) -> list[int]:
         """The positions of the texts that are longer than the model reads."""
         if self.max_length is None:
             return []
@@ -85,24 +101,24 @@ class ServedModel:
         positions: list[int] = np.flatnonzero(self.classifier.was_cut(texts)).tolist()
         return positions
 
-    def _tally(self, scores: Floats, best: list[int]) -> Answers:
-        best_scores = self.decider.ranked(scores, 1)[1].ravel().tolist()
+    def _complete(self, answers: Answers) -> None:
+        """Fill in the other columns, and count the labels."""
+        scores = answers.scores
+        answers.best_scores = self.decider.ranked(scores, 1)[1].ravel().tolist()
         if self.multi_label:
             rows, given = np.divmod(np.flatnonzero(self.decider.chosen(scores)), len(self.labels))
-            counts = np.bincount(rows, minlength=len(scores)).tolist()
-            answers = Answers(scores, best, best_scores, given.tolist(), counts)
-            tally, unlabelled = Counter(answers.chosen), counts.count(0)
+            answers.chosen = given.tolist()
+            answers.chosen_counts = np.bincount(rows, minlength=len(scores)).tolist()
+            tally, unlabelled = Counter(answers.chosen), answers.chosen_counts.count(0)
         else:
-            answers = Answers(scores, best, best_scores, [], [])
-            tally = Counter(best)
+            tally = Counter(answers.best)
             unlabelled = tally.pop(NO_LABEL, 0)
-        empty = best_scores.count(0) if unlabelled else 0
+        empty = answers.best_scores.count(0) if unlabelled else 0
         self._metrics.add(
             (("texts", self.name), len(scores)),
             (("unsure_texts", self.name), unlabelled - empty),
             *[(self._label_series[label], texts) for label, texts in tally.items()],
         )
-        return answers
 
     def _sample(self, texts: list[str]) -> None:
         started = time.perf_counter()

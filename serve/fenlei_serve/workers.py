@@ -8,34 +8,46 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from fenlei._util.machine import usable_cores
 from fenlei._util.network import join_address
-from fenlei.errors import FenleiError, InputError
-from fenlei_serve.monitoring.logs import log, log_to_stderr
+from fenlei.errors import FenleiError, InputError, option
+from fenlei_serve.dispatch import Dispatcher
+from fenlei_serve.listening import GRPC_PORTS, Sockets, bind, serve_metrics, serving
+from fenlei_serve.monitoring.logs import log
 from fenlei_serve.monitoring.metrics import Counts, added_up, without_gauges
 from fenlei_serve.options import ServeOptions
 from fenlei_serve.process import StopSignal, settle
-from fenlei_serve.security import Security
-from fenlei_serve.server import Server
-from fenlei_serve.transports.ports import cannot_listen, free_port
+from fenlei_serve.security import check_ports_are_protected
+from fenlei_serve.transports.ports import cannot_listen
 
 REPORT_SECONDS = 0.5
 HUNG_SECONDS = 60  # without a report; loading a new version may hold the interpreter for a while
 _LONGEST_PAUSE = 30  # seconds between tries at a worker that cannot start
 
 
+@dataclasses.dataclass
+class _Job:
+    """What each worker is given. It inherits the sockets."""
+
+    paths: Sequence[Path]
+    options: ServeOptions
+    workers: int
+    sockets: Sockets
+    initializer: Callable[[], None] | None
+
+
 class _Worker:
     """The supervisor's view of a process, which sends its counts, or the error that stopped it."""
 
-    def __init__(self, paths: Sequence[Path], options: ServeOptions, pause: float = 0) -> None:
+    def __init__(self, job: _Job, pause: float = 0) -> None:
         spawn = multiprocessing.get_context("spawn")
         self.pipe, theirs = spawn.Pipe(duplex=False)
-        self.process = spawn.Process(target=_work, args=(paths, options, pause, theirs))
+        self.process = spawn.Process(target=_work, args=(job, pause, theirs))
         self.process.start()
         theirs.close()
         self.pause = pause
@@ -68,60 +80,56 @@ class _Worker:
         self.process.join()
 
 
-def _work(paths: Sequence[Path], options: ServeOptions, pause: float, pipe: Connection) -> None:
+def _work(job: _Job, pause: float, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # while loading, leave Ctrl-C to the supervisor
-    log_to_stderr(options.log_format)
+    if job.initializer:
+        job.initializer()
     time.sleep(pause)
     with suppress(BrokenPipeError):  # the supervisor has gone, or wants this worker to stop
         try:
-            server = Server(paths, options)
-            server.share_ports = True
+            dispatcher = Dispatcher(job.paths, job.options, job.workers)
             stop = StopSignal()
-            with server:
+            with serving(dispatcher, job.options, job.sockets, shared=True):
                 settle()
                 while not stop:
-                    pipe.send(server.counts())
+                    pipe.send(dispatcher.counts())
                     time.sleep(REPORT_SECONDS)
         except FenleiError as error:
             pipe.send(error)
 
 
 class Supervisor:
-    """Making one starts the workers, and returns when all of them are serving."""
+    """Making one starts the workers, and returns when all of them are serving.
 
-    metrics_port: int | None = None
+    Each new process calls `initializer` first. `options` then holds the ports that 0 picked.
+    """
 
-    def __init__(self, paths: Sequence[Path], options: ServeOptions, workers: int) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: ServeOptions,
+        workers: int,
+        initializer: Callable[[], None] | None = None,
+    ) -> None:
         if sys.platform != "linux":
-            raise InputError("--workers needs Linux, which spreads connections over processes.")
-        self._paths, self._options = paths, options
-        self._security = Security(options)
+            raise InputError(f"{option('workers')} needs Linux.")
+        check_ports_are_protected(options)
+        threads = options.threads or max(1, usable_cores() // workers)
+        self.options = options = dataclasses.replace(options, threads=threads)
         self._workers: list[_Worker] = []
         self._of_the_dead: Counts = {("worker_restarts",): 0}
         self._lock = threading.Lock()  # so that a scrape never counts a dead worker twice
         with ExitStack() as stack:
-            port = _claim(stack, options.host, options.port)
-            self.address = join_address(options.host, port)
-            self.health_port = options.health_port
-            if self.health_port is not None:
-                self.health_port = _claim(stack, options.host, self.health_port)
-            if options.metrics_port is not None:
-                from fenlei_serve.monitoring.exporter import Exporter
-
-                exporter = Exporter(options.host, options.metrics_port, self._security, self.counts)
-                stack.callback(exporter.close)
-                self.metrics_port = exporter.port
-            self._for_workers = dataclasses.replace(
-                options,
-                port=port,
-                health_port=self.health_port,
-                metrics_port=None,
-                processes=workers,
-                threads=options.threads or max(1, usable_cores() // workers),
-            )
+            sockets = bind(options, stack)
+            self.address = join_address(options.host, options.port)
+            for name in GRPC_PORTS:
+                if name not in sockets and (port := getattr(options, name)) is not None:
+                    _claim(stack, options.host, port)
+            serve_metrics(self.counts, options, sockets, stack)
+            self._job = _Job(paths, options, workers, sockets, initializer)
             stack.callback(self._stop)
             for _ in range(workers):
-                self._workers.append(_Worker(self._paths, self._for_workers))
+                self._workers.append(_Worker(self._job))
             while not all(worker.counts for worker in self._workers):
                 for worker in self._ended(REPORT_SECONDS):
                     raise worker.error or FenleiError("A worker died while it was starting.")
@@ -149,7 +157,7 @@ class Supervisor:
                 exit_code=worker.process.exitcode,
                 reason=worker.error,
             )
-            successor = _Worker(self._paths, self._for_workers, pause)
+            successor = _Worker(self._job, pause)
             with self._lock:
                 self._of_the_dead = added_up([self._of_the_dead, without_gauges(worker.counts)])
                 self._of_the_dead["worker_restarts",] += 1
@@ -165,20 +173,19 @@ class Supervisor:
         return [worker for worker in self._workers if worker.pipe in ready and not worker.receive()]
 
     def _stop(self) -> None:
-        deadline = time.monotonic() + self._options.drain_seconds + 2
+        deadline = time.monotonic() + self.options.drain_seconds + 2
+        for listener in self._job.sockets.values():
+            listener.close()  # or new callers would wait there for a worker that never comes
         for worker in self._workers:
             worker.process.terminate()
         for worker in self._workers:
             worker.reap(max(0, deadline - time.monotonic()))
 
 
-def _claim(stack: ExitStack, host: str, port: int) -> int:
-    """Make sure that nobody has the port, since the workers would share it with them unawares."""
-    port = free_port(host, port)
-    # Until the workers listen, this name tells another supervisor that the port is taken.
-    token = stack.enter_context(socket.socket(socket.AF_UNIX))
+def _claim(stack: ExitStack, host: str, port: int) -> None:
+    """Tell other supervisors that a port is taken: grpcio's workers would share it unawares."""
+    name = stack.enter_context(socket.socket(socket.AF_UNIX))
     try:
-        token.bind(f"\0fenlei {join_address(host, port)}")
+        name.bind(f"\0fenlei {join_address(host, port)}")
     except OSError as error:
         raise cannot_listen(host, port, "Address already in use") from error
-    return port

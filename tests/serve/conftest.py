@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from serve_helpers import Http
 
 import fenlei
 from fenlei_serve import Server
@@ -28,15 +29,34 @@ def closing():
         yield stack.enter_context
 
 
+@pytest.fixture(params=["h2corn", "grpcio"])
+def transport(request):
+    if request.param == "h2corn" and sys.version_info < (3, 11):
+        pytest.skip("h2corn needs Python 3.11")
+    return request.param
+
+
 @pytest.fixture
-def start(closing):
+def start(closing, transport):
     """Start a server in this process. Files are looked at only when a test calls `refresh`."""
 
     def start(models, **options):
         defaults = {"port": 0, "reload_seconds": 0, "drain_seconds": 0, "threads": 1}
-        return closing(Server(models, **defaults | options))
+        return closing(Server(models, transport=transport, **defaults | options))
 
     return start
+
+
+@pytest.fixture
+def start_http(start, transport):
+    """The same, with `http` for JSON calls: on the one port, or on grpcio's second."""
+
+    def start_http(models, **options):
+        server = start(models, **options, http_port=0 if transport == "grpcio" else None)
+        server.http = Http(server.http_port or server.port)
+        return server
+
+    return start_http
 
 
 @pytest.fixture
@@ -48,9 +68,10 @@ class Turnstile:
     """Holds a served model's runs until it is opened, and records what each was given."""
 
     def __init__(self, server, model=""):
-        self.served = server.models.find(model)
+        self.served = server.dispatcher.models.find(model)
         self.batches = []
         self.entered, self.opened = threading.Event(), threading.Event()
+        self.served.inline = False  # it is about to be slow, which an event loop is spared
         backend = self.served.classifier.backend
         self._scores, backend.scores = backend.scores, self
 
@@ -64,7 +85,7 @@ class Turnstile:
 
 
 @pytest.fixture
-def hold():
+def hold(closing):  # after `closing`, so that it opens before the servers stop
     made = []
     yield lambda *args: made.append(Turnstile(*args)) or made[-1]
     for turnstile in made:
@@ -92,11 +113,11 @@ class Program:
 
 
 @pytest.fixture
-def launch():
+def launch(transport):
     programs = []
 
     def launch(*arguments):
-        programs.append(program := Program(*arguments))
+        programs.append(program := Program(*arguments, "--transport", transport))
         program.serving = program.wait_for("serving")
         program.address = program.serving["address"]
         return program

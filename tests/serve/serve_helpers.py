@@ -1,8 +1,10 @@
-"""Plain gRPC, as a caller in another language would use it."""
+"""Plain gRPC and HTTP, as a caller in another language would use it."""
 
+import http.client
+import json
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import grpc
 import pytest
@@ -26,6 +28,34 @@ class Stub:
                 getattr(pb, method.output_type.name).FromString,
             )
             setattr(self, method.name, call)
+
+
+class Http:
+    def __init__(self, port, context=None):
+        self.port, self.context = port, context
+        self.url = f"http://127.0.0.1:{port}"
+
+    def __call__(self, path, body=None, headers=None, method=None):
+        """The response, with its `body` and its `json`. A header given as None is left out."""
+        if not isinstance(body, bytes | None):
+            body = json.dumps(body).encode()
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        headers = {name: value for name, value in headers.items() if value is not None}
+        if self.context:
+            connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.context)
+        else:
+            connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        with closing(connection):
+            connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
+            response = connection.getresponse()
+            response.body = response.read()
+        if response.body and response.headers["Content-Type"] == "application/json":
+            response.json = json.loads(response.body)
+        return response
+
+
+def in_progress(server):
+    return server.dispatcher.counts()["calls_in_progress",]
 
 
 @contextmanager

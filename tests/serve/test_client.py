@@ -2,6 +2,7 @@ import asyncio
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from fenlei.errors import InputError
 
 
 def batch_calls(server):
-    return server.counts().get(("calls", "ClassifyBatch", "OK"), 0)
+    return server.dispatcher.counts().get(("calls", "ClassifyBatch", "OK"), 0)
 
 
 @pytest.mark.parametrize("kind", ["fold_model", "cnn_model", "multi_label_model"])
@@ -130,7 +131,7 @@ def test_the_deadline_is_kept(start, connect, fold_model, hold):
 def test_a_call_is_retried_across_a_restart_with_lower_limits(start, connect, fold_model, hold):
     first = start(fold_model)
     client, turnstile = connect(first), hold(first)
-    second = type(first)(fold_model, first.options, port=first.port, max_texts=10)
+    second = replace(first, max_texts=10, max_message_bytes=50_000)
 
     def restart():
         eventually(turnstile.entered.is_set)

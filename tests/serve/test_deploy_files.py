@@ -16,7 +16,7 @@ def parsed(arguments):
 
 def test_the_sample_config():
     arguments = parsed(["--config", str(DEPLOY / "fenlei.toml")])
-    assert (arguments["workers"], arguments["options"].metrics_port) == (2, 9090)
+    assert (arguments["workers"], arguments["network"].metrics_port) == (2, 9090)
 
 
 def test_the_manifest_probes_the_ports_that_the_image_opens(monkeypatch):
@@ -28,8 +28,11 @@ def test_the_manifest_probes_the_ports_that_the_image_opens(monkeypatch):
     deployment, _ = yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text("utf-8"))
     pod = deployment["spec"]["template"]["spec"]
     (container,) = pod["containers"]
-    options = parsed(container["args"])["options"]
-    assert options.host == "0.0.0.0" and options.token_file and options.tls_cert
+    arguments = parsed(container["args"])
+    options = arguments["network"]
+    assert (
+        options.host == "0.0.0.0" and arguments["access"].token_file and arguments["tls"].tls_cert
+    )
     opened = [options.port, options.health_port, options.metrics_port]
     assert [port["containerPort"] for port in container["ports"]] == opened
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):

@@ -45,7 +45,7 @@ def test_tritonclient_gets_our_clients_labels(
 def test_metadata_config_and_class_counts(triton, start, closing, fold_model):
     server, local = start(fold_model), fenlei.load(fold_model)
     client = closing(triton.InferenceServerClient(server.address))
-    name = server.models.find("").name
+    name = server.dispatcher.models.find("").name
     assert client.is_server_live() and client.is_server_ready() and client.is_model_ready(name)
     assert not client.is_model_ready("other")
     assert client.get_server_metadata().name == "fenlei"
@@ -121,3 +121,62 @@ def test_typed_contents_equal_raw_ones(infer):
 def test_a_malformed_tensor_is_refused(infer, fields, words):
     with refused("INVALID_ARGUMENT", words):
         infer(**fields)
+
+
+@pytest.fixture
+def triton_http():
+    return pytest.importorskip("tritonclient.http")
+
+
+@pytest.mark.parametrize("kind", ["fold_model", "multi_label_model"])
+@pytest.mark.parametrize("binary", [True, False], ids=["binary", "JSON"])
+def test_tritonclient_gets_the_same_over_http(
+    kind, binary, triton, triton_http, request, start_http, closing, texts
+):
+    server, shape = start_http(request.getfixturevalue(kind)), [len(texts), 1]
+    name = server.dispatcher.models.find("").name
+    over_grpc = closing(triton.InferenceServerClient(server.address))
+    client = closing(triton_http.InferenceServerClient(f"127.0.0.1:{server.http.port}"))
+    tensor = triton_http.InferInput("text", shape, "BYTES")
+    tensor.set_data_from_numpy(np.array(texts, object).reshape(shape), binary_data=binary)
+    for classes, compression in ((0, None), (2, "gzip")):
+        counts = {"label": 0, "score": 0, "scores": classes}
+        wanted = [triton.InferRequestedOutput(*pair) for pair in counts.items()]
+        expected = over_grpc.infer(name, [text_input(triton, texts, shape)], outputs=wanted)
+        wanted = [triton_http.InferRequestedOutput(n, binary, k) for n, k in counts.items()]
+        result = client.infer(
+            name, [tensor], outputs=wanted, request_compression_algorithm=compression
+        )
+        for output in counts:
+            found = result.as_numpy(output)
+            if found.dtype == object and not binary:
+                found = np.vectorize(str.encode, otypes=[object])(found)
+            assert np.array_equal(found, expected.as_numpy(output))
+    assert client.infer(name, [tensor]).as_numpy("score").shape == tuple(shape)
+
+    assert client.is_server_live() and client.is_server_ready() and client.is_model_ready(name)
+    assert not client.is_model_ready("other") and not client.is_model_ready(name, "0")
+    assert client.get_server_metadata()["name"] == "fenlei"
+    inputs = client.get_model_metadata(name)["inputs"]
+    assert inputs == [{"name": "text", "datatype": "BYTES", "shape": [-1, 1]}]
+    config = client.get_model_config(name)
+    assert config["input"] == [{"name": "text", "data_type": "TYPE_STRING", "dims": [1]}]
+
+
+def test_a_malformed_rest_request_is_refused(start_http, fold_model):
+    http, path = start_http(fold_model).http, f"/v2/models/{fold_model.parent.name}/infer"
+    tensor = {"name": "text", "datatype": "BYTES", "shape": [2, 1], "data": [["停电"], [""]]}
+    assert http(path, {"inputs": [tensor]}).status == 200
+    for changes, length, words in (
+        ({"shape": [3]}, None, "holds 2"),
+        ({"shape": [2**63]}, None, "shape"),
+        ({"data": [1, 2]}, None, "data"),
+        ({"parameters": {"binary_data_size": 4}}, None, "binary_data_size"),
+        ({}, "-1", "does not fit"),
+        ({}, "9" * 5000, "does not fit"),
+    ):
+        headers = {"Inference-Header-Content-Length": length}
+        reply = http(path, {"inputs": [tensor | changes]}, headers)
+        assert reply.status == 400 and words in reply.json["error"]
+    nested = http(path, b'{"other": ' + b"[" * 100_000)
+    assert nested.status == 400 and "nested" in nested.json["error"]

@@ -8,7 +8,8 @@ import pytest
 from serve_helpers import eventually
 
 import fenlei
-from fenlei.errors import ModelError
+from fenlei.errors import BackendError, ModelError
+from fenlei.modelfile import versions
 from fenlei_serve import Server, models
 
 
@@ -23,9 +24,9 @@ def new(multi_label_model):
 
 
 def settled_version(server):
-    server.models.refresh()
-    server.models.refresh()  # a file is loaded once it has stayed the same for two looks
-    return server.models.find("").version
+    server.dispatcher.models.refresh()
+    server.dispatcher.models.refresh()  # a file is loaded once it has stayed the same for two looks
+    return server.dispatcher.models.find("").version
 
 
 def test_a_replaced_file_is_noticed(start, connect, fold_model, multi_label_model, new, tmp_path):
@@ -43,7 +44,7 @@ def test_a_half_copied_file_leaves_the_old_model_serving(
     server, content = start(path), multi_label_model.read_bytes()
     for size in (0, 1000, len(content) - 1):  # still growing, so not even tried
         path.write_bytes(content[:size])
-        server.models.refresh()
+        server.dispatcher.models.refresh()
     assert "rejected" not in caplog.text
     assert settled_version(server) == settled_version(server) == old.version
     assert caplog.text.count("model rejected") == 1
@@ -61,7 +62,7 @@ def test_a_replaced_model_is_freed_without_the_collector(
     monkeypatch.setattr(models, "KEEP_REPLACED_SECONDS", -1)
     path = shutil.copy(cnn_model, tmp_path / "m.onnx")
     server = start(path)
-    backend = weakref.ref(server.models.find("").classifier.backend)
+    backend = weakref.ref(server.dispatcher.models.find("").classifier.backend)
     connect(server).predict(["停电"])
     shutil.copy(fold_model, path)
     assert settled_version(server) == settled_version(server) == old.version
@@ -81,14 +82,46 @@ def test_a_folder_serves_its_newest_good_version(
 
     shutil.copy(fold_model, folder / "9.onnx")
     server = start(folder)
-    assert server.models.find("news").version == old.version
+    assert server.dispatcher.models.find("news").version == old.version
     newer = shutil.copy(multi_label_model, folder / "10" / "model.onnx")
     assert settled_version(server) == new.version
-    assert start(folder).models.find("news").version == new.version
+    assert start(folder).dispatcher.models.find("news").version == new.version
     newer.write_bytes(b"spoilt while in service")
     assert settled_version(server) == new.version
     newer.unlink()
     assert settled_version(server) == old.version
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(5, "I/O"), BackendError("No room.")])
+def test_a_load_that_fails_for_a_passing_reason_is_tried_again(
+    error, fold_model, multi_label_model, old, new, tmp_path, monkeypatch
+):
+    shutil.copy(fold_model, tmp_path / "1.onnx")
+    server, tries = Server(tmp_path), []
+
+    def fail(*args, **options):
+        tries.append(args)
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fenlei, "load", fail)
+        shutil.copy(multi_label_model, tmp_path / "2.onnx")
+        assert {settled_version(server) for _ in range(8)} == {old.version}
+    assert len(tries) == 4  # ever more seldom
+    assert settled_version(server) == new.version
+
+
+def test_a_file_with_no_version_number_is_named(fold_model, tmp_path, caplog):
+    shutil.copy(fold_model, tmp_path / "v4.onnx")
+    for open_folder in (Server, versions.newest):
+        with pytest.raises(ModelError, match=r"Rename v4\.onnx"):
+            open_folder(tmp_path)
+    caplog.clear()
+    for name in ("9.onnx", "10.onnx", ".11.onnx"):
+        shutil.copy(fold_model, tmp_path / name)
+    settled_version(Server(tmp_path))
+    assert versions.newest(tmp_path) == tmp_path / "10.onnx"
+    assert [("v4.onnx" in record.message) for record in caplog.records] == [True, True]
 
 
 @pytest.mark.parametrize("kept", [True, False], ids=["old version kept", "old version gone"])
@@ -115,7 +148,7 @@ def test_a_split_call_never_mixes_versions(
         assert settled_version(server) == new.version
         if not kept:
             monkeypatch.setattr(models, "KEEP_REPLACED_SECONDS", -1)
-            server.models.refresh()
+            server.dispatcher.models.refresh()
         turnstile.opened.set()
         reply, expected = call.result(), old if kept else new
     assert (reply.version, reply.labels) == (expected.version, expected.labels)

@@ -2,18 +2,19 @@ import shutil
 import ssl
 import subprocess
 import urllib.error
+from contextlib import nullcontext
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from serve_helpers import Stub, refused, scrape
+from serve_helpers import Http, Stub, refused, scrape
 
 import fenlei
 from fenlei.client import Credentials, ServerError
 from fenlei.errors import InputError
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve import ServeOptions, Server
-from fenlei_serve.security import Security
+from fenlei_serve.security import check_ports_are_protected
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +23,11 @@ def pems(tmp_path_factory):
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     folder, pairs = tmp_path_factory.mktemp("证书"), {}
-    for name in ("server", "client", "stranger"):
+    for name in ("server", "client", "unknown"):
         cert, key = pairs[name] = folder / f"{name}.pem", folder / f"{name}.key"
         make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
         names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        names += ["-addext", "basicConstraints=CA:FALSE"]
         subprocess.run([*make.split(), *names, "-out", cert, "-keyout", key], check=True)
     return pairs
 
@@ -79,15 +81,15 @@ def test_an_open_address_needs_authentication(host, fold_model, pems, monkeypatc
     # Nothing is started here, so no port is opened.
     tls = dict(zip(("tls_cert", "tls_key"), pems["server"], strict=True))
     for options in ({}, tls):
-        with pytest.raises(InputError, match="--insecure"):
+        with pytest.raises(InputError, match="insecure=True"):
             Server(fold_model, host=host, **options)
-    Security(ServeOptions(host=host, insecure=True))
-    Security(ServeOptions(host=host, **tls, tls_client_ca=pems["client"][0]))
+    check_ports_are_protected(ServeOptions(host=host, insecure=True))
+    check_ports_are_protected(ServeOptions(host=host, **tls, tls_client_ca=pems["client"][0]))
     monkeypatch.setenv("FENLEI_TOKEN", "secret")
     with pytest.raises(InputError, match=r"unencrypted.*plaintext_token=True"):
         Server(fold_model, host=host)
-    Security(ServeOptions(host=host, **tls))
-    Security(ServeOptions(host=host, plaintext_token=True))
+    check_ports_are_protected(ServeOptions(host=host, **tls))
+    check_ports_are_protected(ServeOptions(host=host, plaintext_token=True))
 
 
 @pytest.mark.parametrize("client", [fenlei.Client, fenlei.AsyncClient])
@@ -119,27 +121,34 @@ def test_a_token_for_this_machine_needs_no_tls(address):
     assert Credentials(token="secret").metadata(address)
 
 
-def test_tls(start, connect, fold_model, pems):
-    cert, key = pems["server"]
-    server = start(fold_model, tls_cert=cert, tls_key=key, metrics_port=0)
+def test_tls(start_http, connect, fold_model, pems):
+    cert, key = map(str, pems["server"])
+    server = start_http(fold_model, tls_cert=cert, tls_key=key, metrics_port=0)
+    assert Http(server.http.port, ssl.create_default_context(cafile=cert))("/healthz").status == 200
     assert connect(server, credentials=Credentials(tls_ca=cert)).labels
     assert scrape(server.metrics_port, context=ssl.create_default_context(cafile=cert))
     with refused("UNAVAILABLE"):
         Stub(server.address).ListModels(pb.ListModelsRequest())
 
 
-def test_mutual_tls_with_a_plain_port_for_health(start, connect, fold_model, pems):
+def test_mutual_tls_with_a_plain_port_for_health(start_http, connect, fold_model, pems):
     (cert, key), (client_cert, client_key) = pems["server"], pems["client"]
     tls = {"tls_cert": cert, "tls_key": key, "tls_client_ca": client_cert}
-    server = start(fold_model, **tls, health_port=0, metrics_port=0)
+    server = start_http(fold_model, **tls, health_port=0, metrics_port=0)
     known = Credentials(tls_ca=cert, tls_cert=client_cert, tls_key=client_key)
     assert connect(server, credentials=known).labels
-    for identity in ((), reversed(pems["stranger"])):
+    for identity in ((), reversed(pems["unknown"])):
         credentials = grpc.ssl_channel_credentials(*(f.read_bytes() for f in (cert, *identity)))
         with refused("UNAVAILABLE"):
             Stub(server.address, credentials).ListModels(pb.ListModelsRequest())
     with pytest.raises(OSError):
         scrape(server.metrics_port, context=ssl.create_default_context(cafile=cert))
+
+    context = ssl.create_default_context(cafile=cert)
+    with pytest.raises(OSError):
+        Http(server.http.port, context)("/v1/models")
+    context.load_cert_chain(client_cert, client_key)
+    assert Http(server.http.port, context)("/v1/models").status == 200
 
     probe = Stub(f"127.0.0.1:{server.health_port}")
     assert is_serving(probe.channel)
@@ -147,11 +156,24 @@ def test_mutual_tls_with_a_plain_port_for_health(start, connect, fold_model, pem
         probe.ListModels(pb.ListModelsRequest())
 
 
+def test_a_version_1_certificate_works_or_is_explained(
+    transport, start, fold_model, pems, tmp_path
+):
+    (_, key), cert = pems["server"], tmp_path / "old.pem"
+    asked = subprocess.check_output(["openssl", "req", "-new", "-subj", "/CN=old", "-key", key])
+    sign = ["openssl", "x509", "-req", "-signkey", key, "-text", "-out", cert]
+    subprocess.run(sign, input=asked, check=True)
+    if "Version: 1" not in cert.read_text("ascii"):
+        pytest.skip("this openssl writes only version 3")
+    with pytest.raises(InputError, match="grpcio") if transport == "h2corn" else nullcontext():
+        start(fold_model, tls_cert=cert, tls_key=key)
+
+
 def test_wrong_tls_files_are_explained(fold_model, pems):
     cert, key = pems["server"]
     for options, words in (
         ({"tls_cert": cert}, "both"),
-        ({"tls_client_ca": cert}, "needs --tls-cert"),
+        ({"tls_client_ca": cert}, "needs tls_cert"),
         ({"tls_cert": cert, "tls_key": pems["client"][1]}, "its unencrypted private key"),
         ({"tls_cert": cert, "tls_key": key, "tls_client_ca": key}, "no PEM certificate"),
     ):

@@ -92,16 +92,17 @@ def test_workers_share_a_profile(run_cli, cnn_model, tmp_path):
 
 
 @linux_only
-def test_workers_can_start_after_a_client_was_used(start, connect, launch, closing, fold_model):
-    expected = connect(start(fold_model)).predict(["停电了"])
-    program = launch(fold_model, "--port", "0", "--workers", "2")
-    assert closing(fenlei.Client(program.address)).predict(["停电了"]) == expected
+def test_a_workers_error_names_flags(run_cli, cnn_model):
+    result = run_cli("serve", cnn_model, "--port", "0", "--workers", "2", "--backend", "native")
+    assert "--backend onnx" in one_line(result)
 
 
-def test_a_port_in_use_is_refused(start, run_cli, fold_model):
+def test_a_port_in_use_is_refused(transport, start, run_cli, fold_model):
     port = start(fold_model).port
     for workers in ("1", "2") if sys.platform == "linux" else ("1",):
-        result = run_cli("serve", fold_model, "--port", str(port), "--workers", workers)
+        result = run_cli(
+            "serve", fold_model, "--port", str(port), "--workers", workers, "--transport", transport
+        )
         assert f"Cannot listen on 127.0.0.1:{port}" in one_line(result)
 
 
@@ -130,7 +131,7 @@ def test_the_drain_has_a_deadline(start, hold, fold_model):
 
 
 @linux_only
-def test_workers_add_up_come_back_and_drain(launch, run_cli, closing, fold_model):
+def test_workers_add_up_come_back_and_drain(transport, launch, run_cli, closing, fold_model):
     program = launch(fold_model, "--port", "0", "--metrics-port", "0", "--workers", "2")
     workers = [entry["pid"] for entry in program.log if entry["event"] == "model loaded"]
     clients = [closing(fenlei.Client(program.address)) for _ in range(16)]
@@ -150,22 +151,26 @@ def test_workers_add_up_come_back_and_drain(launch, run_cli, closing, fold_model
     assert metric("fenlei_worker_restarts_total") == 1
 
     port = program.address.rpartition(":")[2]
-    for second in ("1", "2"):
-        assert "in use" in one_line(
-            run_cli("serve", fold_model, "--port", port, "--workers", second)
-        )
+    second = "--port", port, "--workers", "2", "--transport", transport
+    assert "in use" in one_line(run_cli("serve", fold_model, *second))
+    if transport == "h2corn":  # its workers inherit one listener, which nobody can join
+        with pytest.raises(OSError, match="in use"):
+            socket.create_server(("127.0.0.1", int(port)), reuse_port=True)
     program.process.terminate()
     program.wait_for("stopped")
     assert program.process.wait() == 0
     assert not any(map(psutil.pid_exists, workers))
     assert "秘密" not in str(program.log)
+    assert all("time" in entry for entry in program.log)  # every line is one of ours
 
 
 @linux_only
-def test_a_hung_worker_is_replaced(fold_model, closing, monkeypatch):
+def test_a_hung_worker_is_replaced(transport, fold_model, closing, monkeypatch):
     monkeypatch.setattr(supervising, "HUNG_SECONDS", 3)
     before = set(multiprocessing.active_children())
-    supervisor = closing(supervising.Supervisor([fold_model], ServeOptions(port=0), 1))
+    supervisor = closing(
+        supervising.Supervisor([fold_model], ServeOptions(port=0, transport=transport), 1)
+    )
     (hung,) = set(multiprocessing.active_children()) - before
     os.kill(hung.pid, signal.SIGSTOP)
 
@@ -181,8 +186,10 @@ def test_a_hung_worker_is_replaced(fold_model, closing, monkeypatch):
 
 
 @linux_only
-def test_workers_leave_when_their_supervisor_is_killed(launch, fold_model):
+def test_workers_leave_when_their_supervisor_is_killed(start, connect, launch, fold_model):
+    expected = connect(start(fold_model)).predict(["停电了"])  # a fork would hang after this
     program = launch(fold_model, "--port", "0", "--workers", "2")
+    assert connect(program).predict(["停电了"]) == expected
     program.process.kill()
     program.process.communicate(timeout=60)  # the log ends when its last writer has gone
     host, _, port = program.address.rpartition(":")

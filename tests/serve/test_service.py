@@ -1,7 +1,10 @@
 """The Classifier service, as a raw gRPC caller sees it."""
 
+import inspect
 import queue
+import re
 
+import grpc
 import msgspec
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ import fenlei
 from fenlei.errors import InputError
 from fenlei.labels import Decider
 from fenlei.v1 import classifier_pb2 as pb
-from fenlei_serve import Server
+from fenlei_serve import Application, Server
 
 
 @pytest.mark.parametrize("kind", ["fold_model", "cnn_model", "multi_label_model"])
@@ -115,7 +118,7 @@ def test_open_streams_are_limited_and_freed(start, fold_model):
         next(stub.ClassifyStream(iter([batch])))
     first.cancel()
     outbox.put(None)
-    eventually(lambda: server.counts()["calls_in_progress",] == 0)
+    eventually(lambda: server.dispatcher.counts()["calls_in_progress",] == 0)
     assert list(stub.ClassifyStream(iter([batch]))) == [expected]
 
 
@@ -153,3 +156,42 @@ def test_metrics_count_what_was_answered(start, fold_model):
     assert samples["fenlei_sampled_characters_total", name] == 7
     assert samples["fenlei_model_workers", name, reply.model_version] == 1
     assert "caller" not in str(samples)
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+@pytest.mark.parametrize("copies", [1, 40])
+def test_compressed_requests(compression, copies, start, fold_model, texts):
+    stub, batch = Stub(start(fold_model).address), pb.ClassifyBatchRequest(texts=texts * copies)
+    expected = stub.ClassifyBatch(batch)
+    assert stub.ClassifyBatch(batch, compression=compression) == expected
+    assert list(stub.ClassifyStream(iter([batch] * 2), compression=compression)) == [expected] * 2
+
+
+def test_unknown_methods_and_services(start, fold_model):
+    channel = Stub(start(fold_model).address).channel
+    with refused("UNIMPLEMENTED"):
+        channel.unary_unary("/fenlei.v1.Classifier/Other")(b"")
+    health, other = health_pb2_grpc.HealthStub(channel), health_pb2.HealthCheckRequest(service="x")
+    with refused("NOT_FOUND"):
+        health.Check(other)
+    assert next(health.Watch(other)).status == health_pb2.HealthCheckResponse.SERVICE_UNKNOWN
+
+
+def test_a_server_prints_nothing(start_http, fold_model, capfd):
+    server = start_http(fold_model, health_port=0, metrics_port=0)
+    stub, outbox = Stub(server.address), queue.Queue()
+    outbox.put(pb.ClassifyBatchRequest(texts=["停电"]))
+    stream = stub.ClassifyStream(iter(outbox.get, None))
+    assert next(stream).scores
+    stream.cancel()
+    outbox.put(None)
+    with refused("RESOURCE_EXHAUSTED"):
+        stub.ClassifyBatch(bytes(5 << 20))
+    server.stop()
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("public", [Server, Application])
+def test_help_describes_every_argument(public):
+    described = re.findall(r"^(\w+)\n    \S", inspect.getdoc(public), re.MULTILINE)
+    assert sorted(described) == sorted(inspect.signature(public).parameters)

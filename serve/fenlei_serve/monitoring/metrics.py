@@ -1,14 +1,16 @@
 """What a server counts.
 
-Counts are plain numbers in a dictionary: cheap to raise on every call, and workers' counts add up
-with no shared files. They take Prometheus's form only when they are scraped.
+Counts are plain numbers in a dictionary, and take Prometheus's form only when they are scraped.
+prometheus_client's own counters and histograms cost 1.7 µs for a lone call's counts where these
+cost 0.5, and would need shared files to add up over workers.
 """
 
 import threading
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 # A series is a metric's name and then its label values. A histogram's series end with one more
 # part: the position of a bucket, or "sum".
@@ -27,6 +29,7 @@ _SECONDS = (*(step * 10.0**power for power in range(-4, 1) for step in (1, 2.5, 
 _SECONDS = tuple(round(bound, 6) for bound in _SECONDS)
 _SIZES = tuple(2**power for power in range(14))
 _MODEL = ("model",)
+_MOST_WAITING = 1024
 
 METRICS = {
     "calls": Metric("counter", ("method", "status"), "Calls, and messages of streams."),
@@ -49,6 +52,7 @@ METRICS = {
 class Metrics:
     def __init__(self) -> None:
         self._counts: Counts = defaultdict(float)
+        self._waiting: dict[tuple[str, str], list[float]] = {}
         self._lock = threading.Lock()
 
     def count(self, *series: str) -> None:
@@ -59,13 +63,30 @@ class Metrics:
             for series, amount in amounts:
                 self._counts[series] += amount
 
-    def observe(self, name: str, label: str, value: float) -> None:
-        bucket = bisect_left(METRICS[name].buckets, value)
+    def histogram(self, name: str, label: str) -> Callable[[float], None]:
+        """What records a value. Values wait in a list, and are put in buckets many at a time."""
+        waiting = self._waiting.setdefault((name, label), [])
+
+        def observe(value: float) -> None:
+            waiting.append(value)
+            if len(waiting) >= _MOST_WAITING:
+                self._put_in_buckets(name, label)
+
+        return observe
+
+    def _put_in_buckets(self, name: str, label: str) -> None:
         with self._lock:
-            self._counts[name, label, bucket] += 1
-            self._counts[name, label, "sum"] += value
+            waiting = self._waiting[name, label]
+            if values := waiting[:]:
+                del waiting[: len(values)]  # other threads may have added more
+                buckets = np.bincount(np.searchsorted(METRICS[name].buckets, values))
+                for bucket, count in enumerate(buckets.tolist()):
+                    self._counts[name, label, bucket] += count
+                self._counts[name, label, "sum"] += sum(values)
 
     def snapshot(self) -> Counts:
+        for histogram in list(self._waiting):
+            self._put_in_buckets(*histogram)
         with self._lock:
             counts = dict(self._counts)
         # A call that succeeds is counted once, when it is timed.

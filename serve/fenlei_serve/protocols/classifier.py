@@ -1,112 +1,99 @@
-"""fenlei.v1.Classifier: from request to reply. Nothing here knows the transport."""
+"""fenlei.v1.Classifier, our own gRPC service."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import struct
+from functools import lru_cache
 
-from google.protobuf.message import Message
+from msgspec import to_builtins
 
 from fenlei._util.machine import peak_memory
 from fenlei._util.network import SERVICE
-from fenlei.labels import NO_LABEL
 from fenlei.v1 import classifier_pb2 as pb
-from fenlei_serve.errors import BadRequest
+from fenlei_serve.answers import Answers
 from fenlei_serve.models import ModelSet
-from fenlei_serve.options import ServeOptions
-from fenlei_serve.served import Alive, ServedModel
+from fenlei_serve.options import Limits
+from fenlei_serve.protocols.base import Method, Query, check_count
+from fenlei_serve.served import ServedModel
 
-
-class Method(NamedTuple):
-    request: type[Message]
-    answer: Callable[[Any, Alive], Message]
-    streams: bool = False  # one reply for each request of a stream
-
-
-def check_limits(options: ServeOptions, texts: list[str], reply_bytes_a_text: int = 0) -> None:
-    if len(texts) > options.max_texts:
-        raise BadRequest(f"{len(texts):,} texts in a request. The limit is {options.max_texts:,}.")
-    if texts and len(longest := max(texts, key=len)) > options.max_characters:
-        raise BadRequest(
-            f"Text {texts.index(longest)} has {len(longest):,} characters. "
-            f"The limit is {options.max_characters:,}."
-        )
-    if len(texts) > 1 and len(texts) * reply_bytes_a_text > options.max_message_bytes:
-        raise BadRequest(
-            f"The reply would pass the limit of {options.max_message_bytes:,} bytes. "
-            f"Send at most {max(1, options.max_message_bytes // reply_bytes_a_text):,} texts."
-        )
+_FLOAT_FIELD = struct.Struct("<Bf")
+_SCORE_TAG = pb.ClassifyResponse(score=1).SerializeToString()[0]
 
 
 class ClassifierService:
     name = SERVICE
 
-    def __init__(self, models: ModelSet, options: ServeOptions) -> None:
+    def __init__(self, models: ModelSet, limits: Limits) -> None:
         self._models = models
-        self._options = options
-        self.methods = {
-            "Classify": Method(pb.ClassifyRequest, self.classify),
-            "ClassifyBatch": Method(pb.ClassifyBatchRequest, self.classify_batch),
-            "ClassifyStream": Method(pb.ClassifyBatchRequest, self.classify_batch, streams=True),
-            "ListModels": Method(pb.ListModelsRequest, self.list_models),
-        }
+        self._limits = limits
+        self.methods = [
+            Method("Classify", self._read_text),
+            Method("ClassifyBatch", self._read_batch),
+            Method("ClassifyStream", self._read_batch, streams=True),
+            Method("ListModels", lambda message: self.listing().SerializeToString()),
+        ]
 
-    def classify(self, request: pb.ClassifyRequest, alive: Alive) -> pb.ClassifyResponse:
+    def _read_text(self, message: bytes) -> Query:
+        request = pb.ClassifyRequest.FromString(message)
         model = self._models.find(request.model, request.model_version)
-        texts = [request.text]
-        if len(texts[0]) > self._options.max_characters:
-            check_limits(self._options, texts)
-        scores, (best,), (score,), chosen, _ = model.answer(texts, alive)
-        reply = pb.ClassifyResponse(score=score, model=model.name, model_version=model.version)
-        if best != NO_LABEL:
-            reply.label = model.labels[best]
-        elif score > 0 and not chosen:
-            reply.unsure = True
-        if model.max_length and model.cut_texts(texts):
-            reply.cut = True
-        for label in chosen:
-            reply.labels.add(label=model.labels[label], score=scores[0, label])
-        if request.top_k:
-            for name, score in model.decider.top(scores, request.top_k)[0]:
-                reply.top.add(label=name, score=score)
-        return reply
+        return Query(model, [request.text], request, _write_text, 0)
 
-    def classify_batch(
-        self, request: pb.ClassifyBatchRequest, alive: Alive
-    ) -> pb.ClassifyBatchResponse:
+    def _read_batch(self, message: bytes) -> Query:
+        request = pb.ClassifyBatchRequest.FromString(message)
         model = self._models.find(request.model, request.model_version)
-        texts = request.texts[:]
         labels = len(model.labels)
-        top_k = min(request.top_k, labels)
-        check_limits(self._options, texts, 8 * top_k + 4 * labels * request.all_scores)
-        answers = model.answer(texts, alive)
-        reply = pb.ClassifyBatchResponse(
-            model=model.name,
-            model_version=model.version,
-            label_names=model.labels,
-            multi_label=model.multi_label,
-            label_ids=answers.best,
-            scores=answers.best_scores,
-            chosen_ids=answers.chosen,
-            chosen_counts=answers.chosen_counts,
-            cut_texts=model.cut_texts(texts),
-        )
-        if top_k:
-            ids, scores = model.decider.ranked(answers.scores, top_k)
-            reply.top_ids.extend(ids.ravel().tolist())
-            reply.top_scores.extend(scores.ravel().tolist())
-        if request.all_scores:
-            reply.all_scores = answers.scores.astype("<f4", copy=False).tobytes()
-        return reply
+        reply_bytes = 8 * min(request.top_k, labels) + 4 * labels * request.all_scores
+        check_count(len(request.texts), self._limits)  # before each becomes a string
+        return Query(model, request.texts[:], request, _write_batch, reply_bytes=reply_bytes)
 
-    def list_models(self, request: pb.ListModelsRequest, alive: Alive) -> pb.ListModelsResponse:
+    def listing(self) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(
             models=map(_describe, self._models),
             limits=pb.Limits(
-                message_bytes=self._options.max_message_bytes,
-                texts=self._options.max_texts,
-                characters=self._options.max_characters,
+                message_bytes=self._limits.max_message_bytes,
+                texts=self._limits.max_texts,
+                characters=self._limits.max_characters,
             ),
             peak_memory_bytes=peak_memory(),
         )
+
+
+def _write_text(query: Query, answers: Answers) -> bytes:
+    model, result = query.model, answers.result(query.row or 0, query.request.top_k)
+    if result.unsure or result.cut or result.labels or result.top:
+        fields = to_builtins(result)
+        reply = pb.ClassifyResponse(model=model.name, model_version=model.version, **fields)
+        return reply.SerializeToString()
+    # Serialised messages merge when they are joined. For the usual reply that saves a microsecond,
+    # a twentieth of the call.
+    fixed = _without_score(model.name, model.version, result.label)
+    return fixed + _FLOAT_FIELD.pack(_SCORE_TAG, result.score)
+
+
+@lru_cache(maxsize=4096)
+def _without_score(model: str, version: str, label: str | None) -> bytes:
+    reply = pb.ClassifyResponse(label=label or "", model=model, model_version=version)
+    return reply.SerializeToString()
+
+
+def _write_batch(query: Query, answers: Answers) -> bytes:
+    model, request = query.model, query.request
+    reply = pb.ClassifyBatchResponse(
+        model=model.name,
+        model_version=model.version,
+        label_names=model.labels,
+        multi_label=model.multi_label,
+        label_ids=answers.best,
+        scores=answers.best_scores,
+        chosen_ids=answers.chosen,
+        chosen_counts=answers.chosen_counts,
+        cut_texts=answers.cut,
+    )
+    if request.top_k:
+        ids, scores = answers.decider.ranked(answers.scores, request.top_k)
+        reply.top_ids.extend(ids.ravel().tolist())
+        reply.top_scores.extend(scores.ravel().tolist())
+    if request.all_scores:
+        reply.all_scores = answers.scores.astype("<f4", copy=False).tobytes()
+    return reply.SerializeToString()
 
 
 def _describe(model: ServedModel) -> pb.Model:

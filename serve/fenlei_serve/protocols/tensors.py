@@ -10,6 +10,8 @@ import msgspec
 from fenlei._util.arrays import Floats, Ints, regroup
 from fenlei.inference.v1 import inference_pb2 as pb
 from fenlei_serve.errors import BadRequest
+from fenlei_serve.options import Limits
+from fenlei_serve.protocols.base import check_count
 
 INPUT = "text"
 
@@ -52,20 +54,19 @@ def _ranked_format(label: int, name: str) -> bytes:
     return cell.replace(b"%", b"%%").replace(_SCORE, b"%8f", 1)
 
 
-def read_texts(request: pb.ModelInferRequest, max_texts: int) -> list[str]:
+def read_texts(request: pb.ModelInferRequest, limits: Limits) -> list[str]:
     if [(tensor.name, tensor.datatype) for tensor in request.inputs] != [(INPUT, "BYTES")]:
         raise BadRequest(f'Send one input, named "{INPUT}", of type BYTES.')
     (tensor,) = request.inputs
     if not tensor.shape or tensor.shape[1:] not in ([], [1]):
         raise BadRequest("The input's shape must be [N] or [N, 1].")
     count = tensor.shape[0]
-    if not 0 <= count <= max_texts:
-        raise BadRequest(f"{count:,} texts in a request. The limit is {max_texts:,}.")
+    check_count(count, limits)
     cells = tensor.contents.bytes_contents[:]
     if request.raw_input_contents:
         if cells or len(request.raw_input_contents) > 1:
             raise BadRequest("Send the input once: raw, or in its contents.")
-        cells = _unpack(request.raw_input_contents[0], count)
+        cells = unpack_cells(request.raw_input_contents[0], count)
     if len(cells) != count:
         raise BadRequest(f"The input's shape says {count:,} texts, but it holds {len(cells):,}.")
     try:
@@ -74,7 +75,7 @@ def read_texts(request: pb.ModelInferRequest, max_texts: int) -> list[str]:
         raise BadRequest(f"Text {cells.index(error.object)} is not UTF-8.") from None
 
 
-def _unpack(raw: bytes, count: int) -> list[bytes]:
+def unpack_cells(raw: bytes, count: int) -> list[bytes]:
     cells: list[bytes] = []
     end, length_at = 0, _LENGTH.unpack_from
     with suppress(struct.error):  # no room is left for a length

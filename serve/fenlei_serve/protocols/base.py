@@ -1,0 +1,59 @@
+"""What a protocol gives the dispatcher: methods that read a request, and write its reply."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from fenlei_serve.answers import Answers
+from fenlei_serve.errors import BadRequest
+from fenlei_serve.options import Limits
+from fenlei_serve.served import ServedModel
+
+# A millisecond or so of work. More than this is not done on an event loop.
+_MOST_QUICK_TEXTS = 1024
+_MOST_QUICK_CELLS = 65_536  # scores, and bytes of the reply
+
+
+def check_count(texts: int, limits: Limits) -> None:
+    """For a protocol to call as soon as it knows how many texts a request holds."""
+    if not 0 <= texts <= limits.max_texts:
+        raise BadRequest(f"{texts:,} texts in a request. The limit is {limits.max_texts:,}.")
+
+
+class Query(Struct, gc=False):
+    """Texts for a model, and how to reply once it has answered."""
+
+    model: ServedModel
+    texts: list[str]
+    request: Any
+    write: "Callable[[Query, Answers], Any]"
+    # Set for one text whose reply reads only this row, so that others can be scored with it.
+    row: int | None = None
+    reply_bytes: int = 0  # of scores, for each text
+    explain: bool = False
+
+    def check(self, limits: Limits) -> bool:
+        """Refuse what is past a limit, and say whether the rest is quickly answered."""
+        texts, count = self.texts, len(self.texts)
+        longest = texts[0] if count == 1 else max(texts, key=len, default="")
+        if len(longest) > limits.max_characters:
+            raise BadRequest(
+                f"Text {texts.index(longest)} has {len(longest):,} characters. "
+                f"The limit is {limits.max_characters:,}."
+            )
+        if count > 1 and count * self.reply_bytes > limits.max_message_bytes:
+            raise BadRequest(
+                f"The reply would pass the limit of {limits.max_message_bytes:,} bytes. "
+                f"Send at most {max(1, limits.max_message_bytes // self.reply_bytes):,} texts."
+            )
+        cells = count * (len(self.model.labels) + self.reply_bytes)
+        few = count <= _MOST_QUICK_TEXTS and cells <= _MOST_QUICK_CELLS
+        return few and self.model.inline and not self.explain
+
+
+class Method(Struct, frozen=True):
+    name: str  # in the metrics
+    read: Callable[..., Any]  # from a request's bytes to a Query, or straight to the reply
+    streams: bool = False  # one reply for each request of a stream
+    public: bool = False  # needs no token and no place, and is not counted
