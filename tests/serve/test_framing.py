@@ -99,7 +99,6 @@ def test_a_stream_is_the_same_however_it_is_split_and_joined(app, batches, cuts)
         (b"", b"", 13, "no message"),
         (frame(REQUEST)[:3], b"", 13, "ends inside"),
         (frame(REQUEST)[:-1], b"", 13, "ends inside"),
-        (frame(REQUEST) * 2, b"", 13, "takes one message"),
         (b"\2" + frame(REQUEST)[1:], b"", 13, "flag"),
         (PREFIX.pack(0, 2**32 - 1), b"", 8, "larger than max"),
         (compressed(gzip.compress(REQUEST)), b"", 13, "names no compression"),

@@ -49,10 +49,10 @@ class GrpcHandler:
                 event = await receive()
                 body = event.get("body", b"")
                 message = body[PREFIX.size :]
-                # The usual request is one chunk that holds one plain message.
-                if event.get("more_body") or body[: PREFIX.size] != PREFIX.pack(0, len(message)):
+                # The usual request begins with a chunk that is one whole, plain message.
+                if body[: PREFIX.size] != PREFIX.pack(0, len(message)):
                     stream = _Stream(dispatcher, call, method, headers, receive, send)
-                    message = await stream.only_message(event)
+                    message = await stream.first_message(event)
                 reply = await dispatcher.answer_async(call, method, message)
                 if method is dispatcher.health.watch:
                     stream = _Stream(dispatcher, call, method, headers, receive, send)
@@ -97,14 +97,11 @@ class _Stream:
         self._more = True
         self.started = False  # the reply's headers have been sent
 
-    async def only_message(self, first: Event) -> bytes:
+    async def first_message(self, first: Event) -> bytes:
+        """As in grpcio, whatever follows it is not waited for, or read."""
         self._accept(first)
         if (message := await self._next_message()) is None:
             raise BadFraming("The request holds no message.")
-        while self._more and not self._deframer:
-            self._accept(await self._receive())
-        if self._deframer:
-            raise BadFraming("This method takes one message, and the request holds more.")
         return message
 
     async def answer_each(self) -> None:
