@@ -1,10 +1,9 @@
 """Our server beside its peers."""
 
 import asyncio
+import json
 import time
-import urllib.request
-from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ import grpc
 import numpy as np
 
 import fenlei
-from fenlei.data import read_labelled
+from benchmarks.common.data_sets import DATA_SETS
 from fenlei.inference.v1 import inference_pb2
 from fenlei.v1 import classifier_pb2 as pb
 
@@ -26,47 +25,53 @@ from .harness import (
     Running,
     Speed,
     Target,
-    in_turns,
+    median_speeds,
     running,
     wait_until,
 )
 from .plain_training import train_plain_model
 
-PEERS = Path(__file__).with_name("peers.py")
+FRAMEWORKS = "benchmarks.serving.frameworks"
+HEADLINES = DATA_SETS["thucnews-10k"]
 
 
 @dataclass
 class Setup:
     model: Path
     heavy_model: Path
-    data: Path
     peers_python: Path
     rounds: int
     scratch: Path
+    transport: str
+    soak_seconds: float
 
     @cached_property
     def headlines(self) -> list[str]:
-        return read_labelled(self.data / "test.tsv").texts
+        return HEADLINES.read("test").texts
 
     @cached_property
     def fasttext_model(self) -> Path:
         path = self.scratch / "fasttext.bin"
-        train_plain_model(read_labelled(self.data / "train-10k.tsv"), path)
+        train_plain_model(HEADLINES.read("train"), path)
         return path
 
     def peer(self, stack: ExitStack, name: str, *arguments: object) -> dict[str, Running]:
         """One under Linux's usual scheduling, and one under the kind that we choose on one core."""
-        program = PLAIN_SERVER if name == "plain" else [self.peers_python, PEERS, name, "{port}"]
+        program = (
+            PLAIN_SERVER
+            if name == "plain"
+            else [self.peers_python, "-m", FRAMEWORKS, name, "{port}"]
+        )
         command = *program, *arguments
         return {
-            f"{name} {arguments} {policy}": stack.enter_context(
+            f"{name} {policy} {arguments}": stack.enter_context(
                 running("chrt", policy, 0, *command)
             )
             for policy in ("--other", "--batch")
         }
 
     def ours(self, stack: ExitStack, *arguments: object) -> Running:
-        return stack.enter_context(running(*FENLEI, *arguments))
+        return stack.enter_context(running(*FENLEI, *arguments, "--transport", self.transport))
 
 
 def _best(speeds: dict[str, Speed], peer: str) -> Speed:
@@ -87,9 +92,11 @@ def _slower(what: str, ours: Speed, theirs: Speed, target: float) -> Figure:
 def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     texts = setup.headlines[:4]
     requests = [pb.ClassifyRequest(text=text) for text in texts]
-    targets = {"ours": Target.grpc(setup.ours(stack, setup.model), "Classify", requests)}
+    on_grpcio = stack.enter_context(running(*FENLEI, setup.model, "--transport", "grpcio"))
+    servers = {"ours": setup.ours(stack, setup.model, "--metrics-port", 0), "grpcio": on_grpcio}
+    targets = {name: Target.grpc(server, "Classify", requests) for name, server in servers.items()}
     targets |= {n: Target.grpc(s, "Echo", requests) for n, s in setup.peer(stack, "plain").items()}
-    alone = in_turns({n: partial(t.load, 1, 0.1) for n, t in targets.items()}, 3 * setup.rounds)
+    alone = median_speeds({n: partial(t.load, 1, 0.1) for n, t in targets.items()}, setup.rounds)
 
     def loaded(name: str, server: Running) -> bool:
         with suppress(grpc.RpcError):
@@ -99,13 +106,42 @@ def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
 
     for peer in setup.peer(stack, "mlserver", setup.model).items():
         wait_until(partial(loaded, *peer))
-    busy = in_turns({n: partial(t.load, 32, 0.25) for n, t in targets.items()}, 2 * setup.rounds)
-    ours = busy["ours"].calls_per_second
-    yield _faster("Classify / echo", ours, _best(busy, "plain")[0], 0.85, "calls/s")
-    yield _slower(
-        "Classify / echo, lone caller's median", alone["ours"], _best(alone, "plain"), 1.2
-    )
-    yield _faster("Classify / MLServer", ours, _best(busy, "mlserver")[0], 2, "calls/s")
+    trials = {n: partial(t.load, 64, 0.3) for n, t in targets.items()}
+    trials |= {f"{n} 256": partial(t.load, 256, 0.3) for n, t in targets.items() if "mls" not in n}
+    busy = median_speeds(trials | _mosec_trials(setup, stack, 0.3), setup.rounds)
+    ours = _best(busy, "ours").calls_per_second
+    for peer_name, what, bound in (
+        ("plain --other", "an empty grpcio server", 4),
+        ("plain --batch", "the same under SCHED_BATCH", 4),
+        ("fasttext_mosec", "mosec around fastText", 1.5),
+        ("mlserver", "MLServer", 10),
+        ("grpcio", "our own grpcio transport", 1),
+    ):
+        yield _faster(f"Classify / {what}", ours, _best(busy, peer_name)[0], bound, "calls/s")
+    yield _slower("Lone caller's median / empty grpcio", alone["ours"], _best(alone, "plain"), 1)
+
+
+def _mosec_trials(setup: Setup, stack: ExitStack, seconds: float) -> dict[str, Callable[[], Speed]]:
+    """Over HTTP/2, which is its faster protocol, with as many callers as fill a batch or more."""
+    bodies = [text.encode() for text in setup.headlines[:4]]
+    return {
+        name: partial(
+            Target.http(f"http://{server.address}/inference", bodies, "http2").load, 256, seconds
+        )
+        for size in (64, 256)
+        for name, server in setup.peer(stack, "fasttext_mosec", size, setup.fasttext_model).items()
+    }
+
+
+def json_(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
+    bodies = [json.dumps({"text": t}, ensure_ascii=False).encode() for t in setup.headlines[:4]]
+    servers = {"ours": stack.enter_context(running(*FENLEI, setup.model, "--metrics-port", 0))}
+    servers |= setup.peer(stack, "fasttext_fastapi", setup.fasttext_model)
+    urls = {name: f"http://{server.address}/v1/classify" for name, server in servers.items()}
+    trials = {n: partial(Target.http(url, bodies, "json").load, 64, 0.4) for n, url in urls.items()}
+    speeds = median_speeds(trials, setup.rounds)
+    ours, theirs = speeds["ours"][0], _best(speeds, "fasttext")[0]
+    yield _faster("JSON over HTTP/1.1 / FastAPI around fastText", ours, theirs, 4, "calls/s")
 
 
 def _infer_request(text: str) -> inference_pb2.ModelInferRequest:
@@ -117,27 +153,19 @@ def _infer_request(text: str) -> inference_pb2.ModelInferRequest:
 
 def batch(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     requests = [pb.ClassifyBatchRequest(texts=setup.headlines[n::39][:256]) for n in range(8)]
-    servers = {"ours": setup.ours(stack, setup.model)}
+    servers = {"ours": setup.ours(stack, setup.model, "--metrics-port", 0)}
     servers |= setup.peer(stack, "plain", setup.fasttext_model)
     targets = {name: Target.grpc(s, "ClassifyBatch", requests) for name, s in servers.items()}
-    speeds = in_turns({n: partial(t.load, 8, 0.5) for n, t in targets.items()}, setup.rounds)
+    speeds = median_speeds({n: partial(t.load, 8, 0.5) for n, t in targets.items()}, setup.rounds)
     ours, theirs = 256 * speeds["ours"][0], 256 * _best(speeds, "plain")[0]
-    yield _faster("256 headlines a call / fastText behind grpcio", ours, theirs, 2.5, "texts/s")
+    yield _faster("256 headlines a call / fastText behind grpcio", ours, theirs, 6, "texts/s")
 
 
 def callers(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     """Ours pays for a Python client. mosec is driven by h2load, which costs it nothing."""
     address = setup.ours(stack, setup.model).address
-    trials = {"ours": lambda: asyncio.run(_async_callers(address, setup.headlines, 256, 0.7))}
-    peers = [setup.peer(stack, "fasttext_mosec", size, setup.fasttext_model) for size in (64, 256)]
-    for name, server in ChainMap(*peers).items():
-        url = f"http://{server.address}"
-        bodies = [text.encode() for text in setup.headlines[:8]]
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        sizes = [len(direct.open(f"{url}/inference", body).read()) for body in bodies]
-        target = Target(f"{url}/inference", bodies, sizes, is_grpc=False)
-        trials[name] = partial(target.load, 256, 0.7)
-    speeds = in_turns(trials, setup.rounds)
+    trials = {"ours": lambda: asyncio.run(_async_callers(address, setup.headlines, 256, 0.4))}
+    speeds = median_speeds(trials | _mosec_trials(setup, stack, 0.4), setup.rounds)
     ours, theirs = speeds["ours"][0], _best(speeds, "fasttext")[0]
     yield _faster("256 AsyncClient callers / mosec around fastText", ours, theirs, 2, "texts/s")
 
@@ -166,8 +194,8 @@ def batching(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
         "off": setup.ours(stack, setup.heavy_model, "--threads", 1, "--batch-characters", 0),
     }
     targets = {name: Target.grpc(server, "Classify", requests) for name, server in servers.items()}
-    busy = in_turns({n: partial(t.load, 64, 1.2) for n, t in targets.items()}, setup.rounds)
-    alone = in_turns({n: partial(t.load, 1, 0.4) for n, t in targets.items()}, setup.rounds)
+    busy = median_speeds({n: partial(t.load, 64, 0.8) for n, t in targets.items()}, setup.rounds)
+    alone = median_speeds({n: partial(t.load, 1, 0.2) for n, t in targets.items()}, setup.rounds)
     name = fenlei.Client(servers["on"].address).describe().architecture
     gain = _faster(
         f"{name}, 64 callers, batching / none", busy["on"][0], busy["off"][0], 1, "calls/s"
@@ -193,7 +221,8 @@ def startup(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     texts, seconds = setup.headlines[:1], []
     for _ in range(6):
         started = time.perf_counter()
-        with running(*FENLEI, setup.model) as server, fenlei.Client(server.address) as client:
+        with ExitStack() as own:
+            client = own.enter_context(fenlei.Client(setup.ours(own, setup.model).address))
             client.predict(texts)
             seconds.append(time.perf_counter() - started)
             peak = client.list_models().peak_memory_bytes

@@ -108,28 +108,17 @@ def kill(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     def call(client: fenlei.Client) -> str:
         return "ok" if client.predict(texts) == expected else "wrong"
 
-    def listening() -> set[int]:
-        children = server.process.children()
-        return {c.pid for c in children if any(s.status == "LISTEN" for s in c.net_connections())}
-
     clients = [stack.enter_context(fenlei.Client(server.address)) for _ in range(8)]
     seconds = []
     with calling([partial(call, client) for client in clients]) as outcomes:
-        for _ in range(3):
+        for number in range(3):
             time.sleep(0.5)
-            victim, killed = min(listening()), time.perf_counter()
+            victim, killed = server.events("worker serving")[number]["pid"], time.perf_counter()
             psutil.Process(victim).kill()
-            wait_until(lambda: _quietly(lambda: len(listening() - {victim}) == 2))  # noqa: B023
+            wait_until(lambda: len(server.events("worker serving")) == number + 3)  # noqa: B023
             seconds.append(time.perf_counter() - killed)
     yield Figure("Seconds until a killed worker is back, worst of 3", max(seconds), "<", 5)
     yield _failures("Errors that Client saw meanwhile", outcomes)
-
-
-def _quietly(check: Callable[[], bool]) -> bool:
-    try:
-        return check()
-    except psutil.Error:  # a process went while it was being looked at
-        return False
 
 
 def drain(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
@@ -181,8 +170,44 @@ def overload(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     yield Figure("Other failures", sum(map(len, sample.failures.values())), "<=", 0)
 
 
-def soak(setup: Setup, stack: ExitStack, seconds: float = 600) -> Iterator[Figure]:
-    """Ten minutes of mixed calls to a cheap and a heavy model, with new connections throughout."""
+def stalled(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
+    """600 calls never send their message, while another caller goes on."""
+    server, release = setup.ours(stack, setup.model), threading.Event()
+    stack.callback(release.set)
+    channel = stack.enter_context(plain_channel(server.address))
+    method: Any = channel.stream_unary(f"/{SERVICE}/Classify")
+    call = _raw(stack, server, pb.ClassifyBatchRequest(texts=setup.headlines[:8]), pause=0.005)
+    with calling([call]) as outcomes:
+        calls = [method.future(iter(release.wait, True)) for _ in range(600)]
+        opened = time.perf_counter()
+        ends = Counter(call.code().name for call in calls)
+        seconds = time.perf_counter() - opened
+    yield Figure("Seconds until 600 stalled calls are ended", seconds, "<", 12, str(dict(ends)))
+    yield _failures("Other calls that failed meanwhile", outcomes)
+
+
+def memory(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
+    """Legal requests of 3.8 MB, all at once, each on a connection of its own."""
+    text = "".join(setup.headlines).encode()[: 3 * 127].decode(errors="ignore").ljust(130)
+    message = pb.ClassifyBatchRequest(texts=[text] * 9900).SerializeToString()
+    for callers, profile, bound in ((256, ["--profile", "cpu-small"], 900), (500, [], 1024)):
+        with ExitStack() as own:
+            address = setup.ours(own, setup.model, *profile).address
+            channels: list[Any] = [
+                own.enter_context(plain_channel(address)) for _ in range(callers)
+            ]
+            for channel in channels:
+                grpc.channel_ready_future(channel).result()
+            methods = [channel.unary_unary(f"/{SERVICE}/ClassifyBatch") for channel in channels]
+            calls = [method.future(message, timeout=60) for method in methods]
+            ends = Counter(call.code().name for call in calls)
+            peak = own.enter_context(fenlei.Client(address)).list_models().peak_memory_bytes
+        what = f"Peak MB with {callers} requests of {len(message) / 1e6:.1f} MB {' '.join(profile)}"
+        yield Figure(what, peak / 1e6, "<", bound, str(dict(ends)))
+
+
+def soak(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
+    """Mixed calls to a cheap and a heavy model, with new connections throughout."""
     server = setup.ours(stack, setup.model, setup.heavy_model, "--threads", 1)
     lister = stack.enter_context(fenlei.Client(server.address))
     cheap, heavy = (model.name for model in lister.list_models().models)
@@ -208,9 +233,11 @@ def soak(setup: Setup, stack: ExitStack, seconds: float = 600) -> Iterator[Figur
     with calling([*calls, lambda: refuse().replace("NOT_FOUND", "ok")]) as outcomes:
         time.sleep(30)
         before = server.megabytes()
-        time.sleep(seconds)
+        time.sleep(setup.soak_seconds)
         after = server.megabytes()
     detail = f"{before:.1f} MB, then {after:.1f} MB"
-    yield Figure(f"Memory growth in {seconds} s, %", 100 * (after / before - 1), "<", 5, detail)
+    yield Figure(
+        f"Memory growth in {setup.soak_seconds:g} s, %", 100 * (after / before - 1), "<", 5, detail
+    )
     yield _failures("Failures meanwhile", outcomes)
     yield Figure("Silent streams dropped for their keepalives", stream.done(), "<=", 0)

@@ -1,16 +1,17 @@
 # mypy: ignore-errors
 # The libraries here are installed in the peers' environment only.
-"""mosec and MLServer, each tuned as far as we could: `python peers.py NAME PORT ARGUMENT...`."""
+"""Other serving frameworks, each tuned as far as we could.
+
+python -m benchmarks.serving.frameworks NAME PORT ARGUMENT...
+"""
 
 import os
 import sys
 
-import fasttext
 import mosec
 
+from benchmarks.serving.plain_model import PlainModel
 from fenlei_serve.process import settle
-
-PREFIX = len("__label__")
 
 
 class FastTextWorker(mosec.Worker):
@@ -18,13 +19,13 @@ class FastTextWorker(mosec.Worker):
 
     def __init__(self):
         super().__init__()
-        self.model = fasttext.load_model(os.environ["FASTTEXT_MODEL"])
+        self.model = PlainModel(os.environ["FASTTEXT_MODEL"])
 
     def deserialize(self, data):
-        return " ".join(data.decode())
+        return data.decode()
 
     def forward(self, data):
-        return [row[0][PREFIX:] for row in self.model.predict(data)[0]]
+        return self.model.predict(data)
 
     def serialize(self, data):
         return data.encode()
@@ -36,6 +37,31 @@ def fasttext_mosec(port, batch, path):
     server = mosec.Server()
     server.append_worker(FastTextWorker, max_batch_size=int(batch), max_wait_time=1)
     server.run()
+
+
+def fasttext_fastapi(port, path):
+    """On the loop itself, with typed messages, and no logs, limits or metrics."""
+    import uvicorn
+    from fastapi import FastAPI
+    from pydantic import BaseModel
+
+    class Request(BaseModel):
+        text: str
+
+    class Reply(BaseModel):
+        label: str
+        score: float
+
+    app, model = FastAPI(), PlainModel(path)
+
+    @app.post("/v1/classify")
+    async def classify(request: Request) -> Reply:
+        (marks,), (scores,) = model.find([request.text])
+        return Reply(label=model.names[marks[0]], score=scores.item(0))
+
+    settle()
+    quiet = {"access_log": False, "log_level": "error", "proxy_headers": False}
+    uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", **quiet)
 
 
 def mlserver(port, path):

@@ -1,4 +1,4 @@
-"""Servers on one core, load on another, and figures against their targets."""
+"""Servers on one core, load on another, and figures beside their bounds."""
 
 import json
 import os
@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ import numpy as np
 import psutil
 from google.protobuf.message import Message
 
+from benchmarks.common.timing import in_turns
 from fenlei._util.network import SERVICE
 from fenlei_serve.transports.ports import free_port
 
@@ -27,25 +29,26 @@ SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 FENLEI = [sys.executable, "-m", "fenlei", "serve", "--port", "{port}"]
 PLAIN_SERVER = [sys.executable, "-m", "benchmarks.serving.plain_server", "{port}"]
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
+_JSON = {"Content-Type": "application/json"}
 
 
 class Figure(NamedTuple):
     what: str
     value: float
     relation: Literal[">=", "<=", ">", "<"]
-    target: float
+    bound: float
     detail: str = ""
 
     @property
     def met(self) -> bool:
-        if self.value == self.target:
+        if self.value == self.bound:
             return "=" in self.relation
-        return (self.value > self.target) == (">" in self.relation)
+        return (self.value > self.bound) == (">" in self.relation)
 
-    def __str__(self) -> str:
-        verdict = "met   " if self.met else "MISSED"
-        target = f"{self.relation} {self.target:g}"
-        return f"{verdict} {self.what}: {self.value:.3g} (target {target}). {self.detail}"
+    @property
+    def cells(self) -> tuple[str, ...]:
+        bound = f"{self.relation} {self.bound:g}: {'yes' if self.met else 'NO'}"
+        return self.what, f"{self.value:.3g}", bound, self.detail
 
 
 @dataclass
@@ -117,7 +120,7 @@ class Target:
     url: str
     bodies: list[bytes]
     reply_sizes: list[int]
-    is_grpc: bool = True
+    protocol: Literal["grpc", "http2", "json"] = "grpc"
 
     @classmethod
     def grpc(cls, server: Running, method: str, requests: Sequence[Message]) -> "Target":
@@ -129,14 +132,24 @@ class Target:
         bodies = [struct.pack(">BI", 0, len(message)) + message for message in messages]
         return cls(f"http://{server.address}{path}", bodies, sizes)
 
+    @classmethod
+    def http(cls, url: str, bodies: list[bytes], protocol: Literal["http2", "json"]) -> "Target":
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        requests = (urllib.request.Request(url, body, _JSON) for body in bodies)
+        return cls(
+            url, bodies, [len(direct.open(request).read()) for request in requests], protocol
+        )
+
     def load(self, callers: int, seconds: float) -> Speed:
         """`callers` calls are kept in flight, shared out among the requests."""
         bodies = self.bodies[:callers]
         seconds += 0.015 * len(bodies)  # for the processes to start
-        # Always HTTP/2. mosec is faster over it, and h2load can hang with 256 connections.
-        protocol = ["-c1", f"-m{callers // len(bodies)}"]
-        if self.is_grpc:
-            protocol += ["-Hcontent-type: application/grpc", "-Hte: trailers"]
+        each = callers // len(bodies)
+        protocol = {
+            "grpc": ["-c1", f"-m{each}", "-Hcontent-type: application/grpc", "-Hte: trailers"],
+            "http2": ["-c1", f"-m{each}"],
+            "json": ["--h1", f"-c{each}", "-Hcontent-type: application/json"],
+        }[self.protocol]
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             processes, logs = [], []
             for number, body in enumerate(bodies):
@@ -166,8 +179,6 @@ class Target:
         )
 
 
-def in_turns(trials: dict[str, Callable[[], Speed]], rounds: int) -> dict[str, Speed]:
-    """Each trial's median over rounds in which all take turns, so that drift hits them alike."""
-    results = np.array([[trial() for trial in trials.values()] for _ in range(rounds + 1)])
-    medians = np.median(results[1:], axis=0)  # the first round is a warm-up
-    return {name: Speed(*median) for name, median in zip(trials, medians, strict=True)}
+def median_speeds(trials: Mapping[str, Callable[[], Speed]], rounds: int) -> dict[str, Speed]:
+    found = in_turns(trials, rounds)
+    return {name: Speed(*np.median(speeds, axis=0)) for name, speeds in found.items()}

@@ -91,6 +91,7 @@ def _work(job: _Job, pause: float, pipe: Connection) -> None:
             stop = StopSignal()
             with serving(dispatcher, job.options, job.sockets, shared=True):
                 settle()
+                log("worker serving")
                 while not stop:
                     pipe.send(dispatcher.counts())
                     time.sleep(REPORT_SECONDS)
