@@ -10,6 +10,8 @@ from math import inf
 from operator import attrgetter
 from time import monotonic
 
+from msgspec import Struct
+
 from fenlei.backends.profiles import MB, Profile
 from fenlei_serve.errors import Abandoned, Busy, Refusal, TimedOut, TooLarge, Unavailable
 from fenlei_serve.options import Limits
@@ -27,15 +29,15 @@ _FULL = "The server is full. Try again later."
 _TOO_LATE = "The call's deadline passed."
 
 
-class Call:
+class Call(Struct, eq=False, kw_only=True):
     """One call, as a transport presents it. Times are on the monotonic clock."""
 
-    deadline = inf  # the caller's own
-    read_by = inf  # when the message that is being read must be here
-    stalls_at = inf  # from when silence counts against it
-    reserved = 0  # bytes
+    deadline: float = inf  # the caller's own
+    read_by: float = inf  # when the message that is being read must be here
+    stalls_at: float = inf  # from when silence counts against it
+    reserved: int = 0  # bytes
     refusal: Refusal | None = None  # why it was ended from outside
-    closed = False
+    closed: bool = False
 
     def alive(self) -> bool:
         """Whether the caller still waits for a reply."""

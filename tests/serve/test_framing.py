@@ -26,7 +26,7 @@ def app(fold_model):
     app.close()
 
 
-async def exchange(app, method, chunks, headers=()):
+async def exchange(app, method, chunks, headers=(), trailers=True):
     """The status, its message, and the reply's messages."""
     events = [{"type": "http.request", "body": chunk, "more_body": True} for chunk in chunks]
     events[-1]["more_body"] = False
@@ -40,6 +40,7 @@ async def exchange(app, method, chunks, headers=()):
 
     headers = [(b"content-type", b"application/grpc"), *headers]
     scope = {"type": "http", "http_version": "2", "method": "POST", "headers": headers}
+    scope["extensions"] = {"http.response.trailers": {}} if trailers else {}
     await app(scope | {"path": f"/fenlei.v1.Classifier/{method}"}, receive, send)
     fields = dict(pair for event in sent for pair in event.get("headers", ()))
     deframer = Deframer()
@@ -115,6 +116,10 @@ def test_broken_framing_gets_its_status(app, wire, header, status, words):
     found, message, replies = call(app, "Classify", [wire], [header.partition(b"=")[::2]])
     assert (found, replies) == (status, []) and words in message
     assert in_progress(app) == 0 and app.dispatcher.admission.free_bytes == 32_000_000
+
+
+def test_a_caller_that_takes_no_trailers_is_told(app):
+    assert "te: trailers" in call(app, "Classify", [frame(REQUEST)], (), False)[1]
 
 
 def test_a_bad_message_ends_a_stream_after_the_replies_before_it(app):

@@ -76,8 +76,7 @@ def _credentials(options: ServeOptions) -> grpc.ServerCredentials:
 
 
 class _ContextCall(Call):
-    def __init__(self, context: grpc.ServicerContext) -> None:
-        self.context = context
+    context: grpc.ServicerContext
 
     def alive(self) -> bool:
         return self.context.is_active()

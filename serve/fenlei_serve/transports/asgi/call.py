@@ -20,41 +20,36 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
 class TaskCall(Call):
-    def __init__(self, dispatcher: Dispatcher, method: Method | None) -> None:
-        self._dispatcher, self._method = dispatcher, method
-        self._task = asyncio.current_task()
-        self._interrupted = False
+    dispatcher: Dispatcher
+    method: Method | None
+    task: "asyncio.Task[Any] | None"  # None once it sends its last words, which nothing interrupts
+    interrupted: bool = False
 
     def interrupt(self) -> None:
-        if task := self._task:
+        if task := self.task:
             with suppress(RuntimeError):  # the loop has closed
                 task.get_loop().call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
-        if self._task:
-            self._interrupted = self._task.cancel()
-
-    def close(self) -> None:
-        """From here on nothing interrupts the task, so it can send its last words."""
-        self._task = None
-        self._dispatcher.close(self)
+        if self.task:
+            self.interrupted = self.task.cancel()
 
     def refusal_for(self, error: Exception | asyncio.CancelledError) -> Refusal:
         """What to tell the caller. A cancellation that is not our own is raised again."""
         if not isinstance(error, asyncio.CancelledError):
-            return self._dispatcher.refuse(self._method, error)
-        refusal = self._dispatcher.refuse(self._method, self.refusal or Abandoned())
-        if not self._interrupted:
+            return self.dispatcher.refuse(self.method, error)
+        refusal = self.dispatcher.refuse(self.method, self.refusal or Abandoned())
+        if not self.interrupted:
             raise error
-        if sys.version_info >= (3, 11) and self._task:
-            self._task.uncancel()
+        if sys.version_info >= (3, 11) and self.task:
+            self.task.uncancel()
         return refusal
 
     async def inflate(self, encoding: bytes, message: bytes) -> bytes:
         """A small message is inflated here, and a large one on a thread, with room set aside."""
         if len(small := inflate(encoding, message, SMALL_BYTES)) <= SMALL_BYTES:
             return small
-        assert self._method
-        limit = self._dispatcher.options.max_message_bytes
-        self._dispatcher.receiving(self, self._method, limit, limit)
+        assert self.method
+        limit = self.dispatcher.options.max_message_bytes
+        self.dispatcher.receiving(self, self.method, limit, limit)
         return await asyncio.to_thread(inflate, encoding, message, limit)

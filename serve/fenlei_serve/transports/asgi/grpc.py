@@ -35,10 +35,12 @@ class GrpcHandler:
 
     async def serve(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         dispatcher, method = self._dispatcher, self._methods.get(scope["path"])
-        call, stream = TaskCall(dispatcher, method), None
+        call, stream = TaskCall(dispatcher, method, asyncio.current_task()), None
         try:
             if method is None or scope["method"] != "POST":
                 raise NoSuchMethod("No method has that name.")
+            if "http.response.trailers" not in scope.get("extensions", ()):
+                raise BadFraming('gRPC needs the header "te: trailers".')
             if b"grpc-timeout" in headers:
                 call.deadline = monotonic() + timeout_seconds(headers[b"grpc-timeout"])
             dispatcher.open(call, method, headers.get(b"authorization", b""))
@@ -62,7 +64,8 @@ class GrpcHandler:
         else:
             refusal = None
         finally:
-            call.close()
+            call.task = None
+            dispatcher.close(call)
 
         if stream is not None and stream.started:
             await send(_END_OF_BODY)

@@ -53,16 +53,17 @@ class HttpHandler:
         if mounted_at := scope.get("root_path"):
             path = path.removeprefix(mounted_at)
         route, parameters = (self._fixed[path], ()) if path in self._fixed else self._match(path)
-        call = TaskCall(dispatcher, route.method if route else None)
+        call = TaskCall(dispatcher, route.method if route else None, asyncio.current_task())
         try:
             access.check_host(headers.get(b"host", b"localhost"), (scope.get("server") or ("",))[0])
             if route is None:
                 raise NoSuchMethod("Nothing is at that path. /openapi.json lists the routes.")
-            if scope["method"] == "OPTIONS" and b"origin" in headers:
+            verb = scope["method"]
+            if verb == "OPTIONS" and b"origin" in headers:
                 if not access.allows_origin(headers[b"origin"]):
                     raise Forbidden("Pages of that site may not call this server.")
                 response = _PREFLIGHT
-            elif scope["method"].replace("HEAD", "GET") != route.verb:
+            elif verb != route.verb and (verb, route.verb) != ("HEAD", "GET"):
                 raise WrongVerb(f"That path takes {route.verb}.")
             else:
                 dispatcher.open(call, route.method, headers.get(b"authorization", b""))
@@ -82,7 +83,8 @@ class HttpHandler:
             if route and isinstance(error, WrongVerb):
                 response.headers = [*response.headers, (b"allow", route.verb.encode())]
         finally:
-            call.close()
+            call.task = None
+            dispatcher.close(call)
 
         sent = [*response.headers, (b"content-length", b"%d" % len(response.body))]
         if access.origins:
