@@ -1,10 +1,12 @@
 """The model file's format. A change here that old files cannot follow needs a new version."""
 
+import math
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 INPUT_NAME = "code_points"  # int32 (batch, length), padded with zeros
 OUTPUT_NAME = "scores"  # float32 (batch, labels)
@@ -14,6 +16,7 @@ INFO_KEY = "fenlei.info"
 CHECKSUM_KEY = "fenlei.sha256"
 
 MAX_LABELS = 10_000
+LEVEL_SEPARATOR = "##"  # stands between the levels of a path in a tree of labels
 
 # Inclusive ranges of characters that are dropped before a model sees a text: NUL, the soft
 # hyphen, zero-width and direction marks, variation selectors and the byte-order mark.
@@ -56,13 +59,62 @@ TRIE_DEPTH = 4
 ZERO_CODE = 128
 
 
-def length_factor(length: Any) -> Any:
-    """What a fold model multiplies a text's summed n-gram rows by, for a number or an array.
+def label_block(labels: int) -> int:
+    """A sparse row names a label by two bytes: its quotient and remainder by this."""
+    return math.isqrt(labels - 1) + 1
 
-    It stands in for TF-IDF's division by the norm, which grows with the root of the length
-    while n-grams are distinct, and with the length itself once they repeat.
-    """
-    return (length + length * length / 400) ** -0.5
+
+def character_class(ranges: Iterable[tuple[int, int]]) -> str:
+    return "[" + "".join(f"\\u{first:04x}-\\u{last:04x}" for first, last in ranges) + "]"
+
+
+class Rule(Struct, frozen=True, array_like=True):
+    """Each match of a regular expression is replaced by one character, or by nothing."""
+
+    pattern: Annotated[str, Meta(max_length=400)]
+    replacement: Annotated[str, Meta(max_length=1)]
+
+
+Rules = Annotated[tuple[Rule, ...], Meta(max_length=100)]
+NO_CLEANING = (Rule(character_class(INVISIBLE_RANGES), ""),)
+
+_Share = Annotated[float, Meta(ge=0, le=100)]
+
+
+class Counting(Struct, frozen=True):
+    """How a fold model adds up the rows of a text's n-grams."""
+
+    # (n, weight): a node's nth occurrence in a text has this weight, as do those up to the next n.
+    repeats: tuple[tuple[Annotated[int, Meta(ge=1, le=255)], _Share], ...]
+    # (a, b, c): the sum is divided by the root of a + b * length + c * length ** 2.
+    length_terms: tuple[_Share, Annotated[float, Meta(ge=0.01, le=100)], _Share]
+    # Each position counts its character, and apart from it the longest n-gram that starts there.
+    # If false, the n-gram's row includes the character's, and only that row counts.
+    characters_apart: bool
+
+    def __post_init__(self) -> None:
+        starts = [start for start, _ in self.repeats]
+        if starts != sorted({1, *starts}):
+            raise ValueError("repeats must rise from 1")
+
+    def weights(self) -> list[float]:
+        """Of the first occurrence, the second and so on. The last holds for all later ones."""
+        given, weight = dict(self.repeats), 0.0
+        return [weight := given.get(n, weight) for n in range(1, max(given) + 1)]
+
+    def length_factor(self, length: Any) -> Any:
+        constant, linear, square = self.length_terms
+        return (constant + length * (linear + square * length)) ** -0.5
+
+
+class Traits(Struct, frozen=True):
+    """What an architecture declares, so that nothing need know it by name. Its pooling is the
+    model's `max_length` and `counting`."""
+
+    # What int8 rounds: look-up tables, or the products that run at every position.
+    quantiser: Literal["tables", "products"] = "products"
+    # A light model runs in the native kernel, and gains nothing from batches or a GPU.
+    cost: Literal["light", "heavy"] = "heavy"
 
 
 class Probe(Struct, frozen=True):
@@ -84,6 +136,7 @@ class Transcription(Struct, frozen=True):
     folding: tuple[str, str]  # first of all, each character of one becomes its twin in the other
     # Word i becomes the code point FIRST_WORD + i.
     words: Annotated[list[str], Meta(max_length=CODE_POINT_LIMIT - FIRST_WORD)] = []
+    cleaning: Rules = NO_CLEANING  # comes before the rewriting, whose own spaces must stay
 
     def __post_init__(self) -> None:
         if len(self.folding[0]) != len(self.folding[1]):
@@ -100,6 +153,15 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     # If set, a text's highest label is also given once it reaches this.
     best_threshold: Annotated[float, Meta(ge=0)] | None = None
     multi_label: bool = False
+    hierarchy: bool = False  # labels are paths, whose levels are joined by LEVEL_SEPARATOR
+    # The softmax has one more class, "none of these". Its score is what the others leave of 1.
+    off_topic: bool = False
+    # The columns of the training file that the text was joined from, and those of the label.
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    cleaning: Rules = NO_CLEANING
+    counting: Counting | None = None
+    traits: Traits = Traits()
     # Symbols past this many are not read. None: texts are read whole.
     max_length: Annotated[int, Meta(ge=1)] | None = None
     transcription: Transcription | None = None
@@ -115,3 +177,15 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
         rows = [self.thresholds, *(probe.scores for probe in self.probes)]
         if any(len(row) != len(self.labels) for row in rows):
             raise ValueError("thresholds and probes must have one number for each label")
+
+    @property
+    def logits(self) -> int:
+        return len(self.labels) + self.off_topic
+
+
+def upgraded(info: ModelInfo, version: int) -> ModelInfo:
+    """With the values that an older format left unsaid, where they are not the defaults."""
+    if version == 1 and info.architecture == "fold":
+        counting = Counting(((1, 1.0),), (0.0, 1.0, 1 / 400), characters_apart=False)
+        return structs.replace(info, counting=counting, traits=Traits("tables", "light"))
+    return info

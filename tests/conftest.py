@@ -12,12 +12,32 @@ from hypothesis import settings
 import fenlei_export
 import fenlei_train
 from fenlei.data import read_labelled
+from fenlei.labels import LabelSpace
+from fenlei.spec import ModelInfo
 from fenlei_export.exporting import Converter
 from fenlei_train import SAMPLE
 from fenlei_train.runs import run as runs
+from fenlei_train.runs.stored import scores_in_pytorch
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def label_space():
+    def make(labels, thresholds=None, **more):
+        thresholds = thresholds or [0] * len(labels)
+        return LabelSpace(
+            ModelInfo(architecture="", labels=list(labels), thresholds=thresholds, **more)
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def in_pytorch():
+    """The scores of a run's network in full precision."""
+    return lambda run, texts: scores_in_pytorch(run.network, run.info, texts)
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +67,7 @@ def build_model(tmp_path_factory):
     def build(name, data, **options):
         folder = tmp_path_factory.mktemp("runs") / name
         fenlei_train.train(data, folder, **options)
-        return fenlei_export.export(folder).path
+        return fenlei_export.export(folder, info_json=True).path
 
     return build
 
@@ -60,6 +80,20 @@ def fold_model(build_model):
 @pytest.fixture(scope="session")
 def cnn_model(build_model):
     return build_model("cnn", SAMPLE, arch="char-cnn", epochs=12)
+
+
+@pytest.fixture(scope="session")
+def packed_model(build_model, sample, write_tsv):
+    """So many labels in so little room that its n-gram rows are packed. It has "none of these"."""
+    many = [f"{label}{len(one)}" for one, (label,) in zip(sample.texts, sample.labels, strict=True)]
+    options = {
+        "max_size": "600KB",
+        "epochs": 1,
+        "off_topic": ["今天的球赛真精彩", "这家的面条好吃"],
+    }
+    path = build_model("packed", write_tsv(sample.texts, many), **options)
+    assert runs.load(path.parent).network.sparse
+    return path
 
 
 @pytest.fixture(scope="session")
@@ -106,10 +140,14 @@ def run_cli():
 
 
 @pytest.fixture(scope="session")
-def converter(tmp_path_factory, sample, write_tsv, fold_model, cnn_model):
+def converter(tmp_path_factory, sample, write_tsv, fold_model, cnn_model, packed_model):
     """Of an architecture: traced once, for all precisions. Most are barely trained."""
-    folders = {"fold": fold_model.parent, "char-cnn": cnn_model.parent}
-    few = write_tsv(sample.texts[:40], sample.labels[:40])
+    folders = {
+        "fold": fold_model.parent,
+        "char-cnn": cnn_model.parent,
+        "packed": packed_model.parent,
+    }
+    few = write_tsv(sample.texts[:45], sample.labels[:45])
 
     @cache
     def of(arch):

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 import fenlei
 import fenlei_export
 import fenlei_train
-from fenlei import text
-from fenlei_train.architectures import ARCHITECTURES, network
+from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.runs import run
 
 CASES = [
@@ -25,13 +24,22 @@ CASES = [
     ("multi-label", "fp32", "native"),
     ("multi-label", "int8", "native"),
     ("multi-label", "fp32", "onnx"),
+    ("packed", "fp32", "native"),
+    ("packed", "fp32", "onnx"),
+    ("packed", "int8", "native"),
+    ("packed", "int8", "onnx"),
 ]
-ANY_TEXT = st.text(st.characters() | st.sampled_from("停电了费查询\0\u200b \ud800"), max_size=40)
+ANY_TEXT = st.text(
+    st.characters() | st.sampled_from("停电了费查询<>a1！-\0\u200b \ud800"), max_size=40
+)
 
 
 @pytest.fixture(scope="module")
-def exports(tmp_path_factory, sample, write_tsv, fold_model, cnn_model, multi_label_model):
+def exports(
+    tmp_path_factory, sample, write_tsv, fold_model, cnn_model, multi_label_model, packed_model
+):
     folders = {"fold": fold_model, "char-cnn": cnn_model, "multi-label": multi_label_model}
+    folders["packed"] = packed_model
     folders = {name: path.parent for name, path in folders.items()}
     scratch = tmp_path_factory.mktemp("conformance")
     few = write_tsv(sample.texts[:100], sample.labels[:100])
@@ -65,12 +73,17 @@ def assert_same(left, right):
     np.testing.assert_allclose(left, right, atol=1e-5)
 
 
-def test_equals_pytorch(case, sample):
+def test_equals_pytorch(case, sample, in_pytorch):
     folder, model = case
     trained = run.load(folder)
-    texts = [*sample.texts[:200], "电", "一共七个字的话", "停电了，" * 400]
-    encoded = text.encode(texts).cut(trained.info.max_length)
-    expected = network.run(network.Scorer(trained.network, trained.info.multi_label), encoded)
+    texts = [
+        *sample.texts[:200],
+        "电",
+        "一共七个字的话",
+        "停电了，" * 400,
+        "".join(sample.texts[:50]),
+    ]
+    expected = in_pytorch(trained, texts)
     scores = model.predict_proba(texts)
     assert scores.dtype == np.float32
     tolerance = 1e-4 if model.info.precision == "fp32" else 0.04
@@ -126,6 +139,8 @@ def test_no_texts_give_no_answers(model):
         ("app缴费100元,谢谢", "ＡＰＰ缴费１００元，谢谢"),
         ("电费查询", "\ufeff电\u200b费\0查询\0"),
         ("电费查询", "電費查詢"),
+        ("café停电", "cafe\u0301停电"),
+        ("小区停电了", '<p class="a">小 区&nbsp;停电 了</p>' + "-" * 40),
         ("电费 查询", "\u3000\u200b 电费\t查询" + " " * 90 + "\r\n"),
     ],
 )

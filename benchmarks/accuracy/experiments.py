@@ -26,14 +26,14 @@ from benchmarks.common.peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 from fenlei.data import Dataset, read_labelled
 from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei_train.audit import audit
-from fenlei_train.rows import examples
+from fenlei_train.rows import splitting
 
 SEEDS = (0, 1, 2)
 
 
 def evaluated(path: Path, data: Dataset) -> Evaluation:
     model = fenlei.load(path)
-    return Outcome(model.decider, model.predict_proba(data.texts), data.labels).evaluate()
+    return Outcome(model.space, model.predict_proba(data.texts), data.labels).evaluate()
 
 
 def subset(data: Dataset, rows: list[int]) -> Dataset:
@@ -47,7 +47,7 @@ def peers_alone(name: str) -> Figures:
         dev = source.read("dev")
     else:
         order = np.random.default_rng(0).permutation(len(train.texts)).tolist()
-        held = int(len(order) * examples.DEV_SHARE)
+        held = int(len(order) * splitting.DEV_SHARE)
         train, dev = subset(train, order[held:]), subset(train, order[:held])
     peers = {"TF-IDF SVM": tuned_svm(train, dev, multi_label=source.multi_label)}
     if source.multi_label:

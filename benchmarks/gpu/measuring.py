@@ -101,7 +101,7 @@ def steps_per_second(
     encoded, groups = loop.shuffle(examples.encoded, recipe, np.random.default_rng(0))
 
     if profile:
-        task = loop.Task(examples, examples, Settings(device=device, profile=profile))
+        task = loop.Task(examples, examples, Settings.of({"device": device, "profile": profile}))
         feed, _, stepper = loop.prepare(model, task, recipe)
 
         def epoch() -> float:

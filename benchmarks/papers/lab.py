@@ -138,7 +138,8 @@ class Lab:
         files = [folder / "train.jsonl", folder / "dev.jsonl"]
         for data, path in zip((train, dev), files, strict=True):
             write_table([{"text": data.texts, "label": [row[0] for row in data.labels]}], path)
-        options = self._as_run(trial).options
+        options = dict(self._as_run(trial).options)
+        options["no_cleaning"] = True  # as the papers read texts
         return fenlei_train.train(
             files[0], folder, dev=files[1], arch=trial.arch, force=True, resume=resume, **options
         ).run

@@ -64,12 +64,12 @@ def plain_exports(folder: Path, texts: list[str]) -> Calls:
     plain.load_state_dict(trained.network.state_dict())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    content = graph.trace(Scorer(plain, multi_label=False)).SerializeToString()
+    content = graph.trace(Scorer(plain, trained.info)).SerializeToString()
     session = onnxruntime.InferenceSession(content, options)
 
     def predict(batches: Batches) -> list[str]:
         best = np.empty(len(texts), np.intp)
-        for rows, batch in batches(text.encode(texts)):
+        for rows, batch in batches(text.encode(texts, trained.info.cleaning)):
             best[rows] = session.run(None, {spec.INPUT_NAME: batch})[0].argmax(1)
         return [trained.info.labels[index] for index in best.tolist()]
 

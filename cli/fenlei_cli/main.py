@@ -28,9 +28,6 @@ COMMANDS = {
     "doctor": ("doctor:doctor", "Show which backends work here."),
 }
 
-# The flags that are not simply their argument's name.
-_FLAGS = {"class_weights": "--class-weight"}
-
 # These make millions of objects and next to no cycles, so searching for cycles only slows them.
 _SELDOM_COLLECTING = {"inspect", "eval", "predict", "call"}
 
@@ -46,7 +43,7 @@ def _overview() -> str:
 
 def as_flag(name: str, value: object) -> str:
     """An option as it is typed, so that advice can be pasted into a shell."""
-    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    flag = f"--{name.replace('_', '-')}"
     if value is None or isinstance(value, bool):
         return flag.replace("--", "--no-", 1) if value is False else flag
     if isinstance(value, tuple | list):

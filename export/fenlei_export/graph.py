@@ -11,43 +11,25 @@ import onnx
 import torch
 from onnx import numpy_helper
 from onnxscript import optimizer
-from torch import Tensor, nn
 
 from fenlei import __version__, modelfile, spec
-from fenlei.backends.pieces import FEATURES_NAME
 from fenlei_export.precision.rewriting import watch
-from fenlei_train.architectures.network import Scorer, probabilities
+from fenlei_train.architectures.network import Scorer
 
 OPSET = 18
 _PREFIX = "network."
 _HEADROOM = 3
 
 
-class _PieceScorer(nn.Module):
-    """A Scorer that can also be given a text in pieces: see `fenlei.backends.pieces`."""
-
-    def __init__(self, scorer: Scorer) -> None:
-        super().__init__()
-        self.network, self.multi_label = scorer.network, scorer.multi_label
-
-    def forward(self, code_points: Tensor) -> tuple[Tensor, Tensor]:
-        network = self.network
-        symbols = network.read(code_points.abs())
-        features = network.features(symbols, (symbols != spec.PAD) & (code_points > 0))
-        scores = probabilities(features @ network.head_weight + network.head_bias, self.multi_label)
-        return scores * (symbols.amax(1, keepdim=True) > spec.SPACE), features
-
-
 def trace(scorer: Scorer) -> onnx.ModelProto:
     """The graph, with each weight under the name that it has in the network."""
     example = torch.ones(3, 9, dtype=torch.int32)
-    reads_whole = scorer.network.shape.max_length is None
     with _quiet():
         program = torch.onnx.export(
-            (_PieceScorer(scorer) if reads_whole else scorer).eval(),
+            scorer.eval(),
             (example,),
             input_names=[spec.INPUT_NAME],
-            output_names=[spec.OUTPUT_NAME, FEATURES_NAME][: 1 + reads_whole],
+            output_names=[spec.OUTPUT_NAME],
             dynamic_shapes=[{0: "batch", 1: "length"}],
             opset_version=OPSET,
             dynamo=True,

@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from fenlei import backends, spec, text
-from fenlei._util.arrays import Bools, Floats
-from fenlei.errors import BackendError, ExportError
-from fenlei.labels import Decider
+from fenlei import backends, spec
+from fenlei._util.arrays import Bools
+from fenlei.errors import BackendError, ExportError, option
+from fenlei.evaluation.metrics import Outcome
+from fenlei.labels import LabelSpace
 from fenlei.modelfile import ModelFile
-from fenlei_train.architectures import network
-from fenlei_train.architectures.network import Scorer
-from fenlei_train.runs.run import Rows
+from fenlei_train.runs.run import Rows, Run
+from fenlei_train.runs.stored import scores_in_pytorch
 
 # Made up, so that a model file holds none of its owner's texts.
 PROBE_TEXTS = [
@@ -27,8 +28,11 @@ ODD_TEXTS = [
     "好吃",
     "七个字的一句话",
     "𠮷野家\u200b👍🏽\ud800",
+    "很长的一段话，" * 140,
     "很长的一段话，" * 200,
 ]
+
+_MADE_UP_LENGTH, _ZIPF_OFFSET = 60, 10
 
 EXACT_GAP = 1e-4  # the largest gap in any score, for fp32
 ROUNDED_GAP = 0.03  # the mean of each row's largest gap, for lower precisions
@@ -40,23 +44,31 @@ class Agreement:
     backend: str
     largest_gap: float
     same_label: float  # the share of texts
-    accuracy_change: float  # points, on the dev rows
+    accuracy_change: float | None  # points, on rows that were not trained on; None without any
 
 
-def reference(scorer: Scorer, texts: list[str]) -> Floats:
-    encoded = text.encode(texts).cut(scorer.network.shape.max_length)
-    return network.run(scorer, encoded).numpy()
+def made_up_texts(trained: Run, count: int) -> list[str]:
+    """Random texts of the model's own symbols, as its graph is given them."""
+    symbols = trained.network.alphabet(torch.arange(spec.CODE_POINT_LIMIT)).numpy()
+    known, code_points = np.unique(symbols, return_index=True)
+    characters = np.array(list(map(chr, code_points[known > spec.UNKNOWN])) or ["好"])
+    shares = 1 / (np.arange(len(characters)) + _ZIPF_OFFSET)  # the commonest symbols come first
+    random = np.random.default_rng(0)
+    lengths = random.integers(1, _MADE_UP_LENGTH, count)
+    return ["".join(random.choice(characters, n, p=shares / shares.sum())) for n in lengths]
 
 
-def probes(scorer: Scorer) -> list[spec.Probe]:
-    scores = reference(scorer, PROBE_TEXTS).astype(float).round(4).tolist()
-    return [spec.Probe(*pair) for pair in zip(PROBE_TEXTS, scores, strict=True)]
+def probes(trained: Run) -> list[spec.Probe]:
+    scores = scores_in_pytorch(trained.network, trained.info, PROBE_TEXTS).astype(float)
+    return [spec.Probe(*pair) for pair in zip(PROBE_TEXTS, scores.round(4).tolist(), strict=True)]
 
 
-def check(file: ModelFile, scorer: Scorer, dev: Rows, tolerance: float | None) -> list[Agreement]:
-    texts, odd = ODD_TEXTS + dev.texts, len(ODD_TEXTS)
-    expected = reference(scorer, texts)
-    was_right = _right(file.info, expected[odd:], dev)
+def check(
+    file: ModelFile, trained: Run, texts: list[str], rows: Rows | None, tolerance: float | None
+) -> list[Agreement]:
+    """`texts` are as the graph takes them. If they are those of `rows`, accuracy is checked."""
+    texts, odd, space = ODD_TEXTS + texts, len(ODD_TEXTS), LabelSpace(file.info)
+    expected = scores_in_pytorch(trained.network, trained.info, texts)
     agreements = []
     for name in dict.fromkeys(["onnx", backends.automatic(file)]):
         try:
@@ -73,16 +85,19 @@ def check(file: ModelFile, scorer: Scorer, dev: Rows, tolerance: float | None) -
                 f"{file.path}: on the {name} backend the exported model's scores differ from "
                 f"PyTorch's by up to {gaps.max():.2g}. Nothing was written."
             )
-        is_right = _right(file.info, scores[odd:], dev)
-        change = 100 * float(is_right.mean() - was_right.mean())
-        allowed = allowed_loss(file.info.precision, was_right != is_right, tolerance)
-        if -change > allowed + 1e-9:
-            raise ExportError(
-                f"{file.path}: {file.info.precision} loses {-change:.2f} points of accuracy on "
-                f"{len(dev.texts)} dev rows ({name} backend), and the tolerance is {allowed:.2f}. "
-                "Nothing was written. Export with a higher --precision or --tolerance."
-            )
-        same = scores.argmax(axis=1) == expected.argmax(axis=1)
+        change = None
+        if rows:
+            was, now = (Outcome(space, one[odd:], rows.labels).right for one in (expected, scores))
+            change = 100 * float(now.mean() - was.mean())
+            allowed = allowed_loss(file.info.precision, was != now, tolerance)
+            if -change > allowed + 1e-9:
+                raise ExportError(
+                    f"{file.path}: {file.info.precision} loses {-change:.2f} points of accuracy on "
+                    f"{len(now)} dev rows ({name} backend), and the tolerance is {allowed:.2f}. "
+                    f"Nothing was written. Export with a higher {option('precision')} or "
+                    f"{option('tolerance')}."
+                )
+        same = (space.chosen(scores) == space.chosen(expected)).all(axis=1)
         agreements.append(Agreement(name, float(gaps.max()), float(same.mean()), change))
     return agreements
 
@@ -93,12 +108,3 @@ def allowed_loss(precision: str, changed: Bools, tolerance: float | None) -> flo
     if tolerance is not None:
         return tolerance
     return TOLERANCES[precision] + 100 * 2 * math.sqrt(changed.sum()) / len(changed)
-
-
-def _right(info: spec.ModelInfo, scores: Floats, rows: Rows) -> Bools:
-    """Which rows are given exactly their labels."""
-    truth = np.zeros(scores.shape, np.bool_)
-    for row, labels in enumerate(rows.labels):
-        truth[row, labels] = True
-    chosen = Decider.of(info).chosen(scores)
-    return np.asarray((chosen == truth).all(axis=1))

@@ -1,15 +1,51 @@
 """Outputs are written whole or not at all, and never over something the user still needs."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fenlei.errors import OutputError, option
 
 StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def claimed_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Iterator[None]:
+    """Around the work that writes `path`: `check_output`, and no other writer until it ends."""
+    target = Path(path).resolve()
+    name = f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}.lock"
+    check_output(path, force=force, inputs=inputs)  # before anything is made beside it
+    with locked(target.with_name(name), Path(path)):
+        check_output(path, force=force, inputs=inputs)
+        yield
+
+
+@contextmanager
+def locked(lock: Path, subject: Path) -> Iterator[None]:
+    """The system drops the lock with its process, so one that was killed blocks nobody."""
+    from filelock import FileLock, Timeout
+
+    new_folders = [folder for folder in lock.parents if not folder.exists()]
+    held = FileLock(lock, blocking=False)
+    try:
+        held.acquire()
+    except Timeout:
+        raise OutputError(f"{subject}: another job is writing it. Choose another name.") from None
+    except OSError as error:
+        raise OutputError(f"{subject}: not written: {error.strerror or error}.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows removes it on release
+            lock.unlink()
+        held.release()
+        with suppress(OSError):  # they hold the output, unless the work failed
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> None:

@@ -68,7 +68,7 @@ def working(file: ModelFile) -> list[str]:
 
 def automatic(file: ModelFile) -> str:
     """The best backend on the CPU."""
-    return "native" if file.info.architecture == "fold" else "onnx"
+    return "native" if file.info.traits.cost == "light" else "onnx"
 
 
 def open_backend(file: ModelFile, name: str, options: Options) -> Backend:
@@ -85,7 +85,7 @@ def open_backend(file: ModelFile, name: str, options: Options) -> Backend:
 
 
 def _choose(file: ModelFile, options: Options, profile: Profile | None) -> Backend:
-    """A GPU only if a profile offers one, and never for fold, whose kernel needs no copies."""
+    """A GPU only if a profile offers one, and never for a light model: copies cost more."""
     on_cpu, offered = automatic(file), bool(profile and profile.gpu)
     for name in ON_GPU if offered and on_cpu != "native" else ():
         try:

@@ -9,7 +9,7 @@ from fenlei.backends.profiles import MB, Profile
 from fenlei.errors import BackendError
 from fenlei.modelfile import ModelFile
 
-PIECE_LENGTH = 1024  # a model that reads texts whole runs longer ones in pieces
+WIDEST = 1024  # a model that reads texts whole runs longer ones in the native kernel
 
 _SCRATCH = 64 * MB  # for a GPU's kernels, beside the activations
 _PROCESS = 250 * MB  # Python, NumPy, gRPC, and Numba or ONNX Runtime
@@ -29,7 +29,7 @@ class Limits:
     """The largest batches that one loaded model may run."""
 
     rows: int = 256  # texts in a batch
-    length: int = PIECE_LENGTH  # characters in a row
+    length: int = WIDEST  # characters in a row
     positions: int = _CPU_POSITIONS  # characters in a batch, padding included
     contexts: int = 1  # batches at once, on a GPU
     workspace: int = _SCRATCH  # bytes for one batch on a GPU
@@ -51,7 +51,7 @@ _held: WeakKeyDictionary[object, tuple[bool, int]] = WeakKeyDictionary()
 def plan(file: ModelFile, profile: Profile | None, *, on_gpu: bool) -> Limits:
     """A model's batches get a quarter of what is free, which leaves room for the next model."""
     given = profile or _NO_PROFILE
-    length = file.info.max_length or PIECE_LENGTH
+    length = file.info.max_length or WIDEST
     contexts = given.contexts if on_gpu else 1
     fixed = _WEIGHT_COPIES * len(file.content) + on_gpu * contexts * _SCRATCH
     each = file.info.position_bytes * contexts

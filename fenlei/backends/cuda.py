@@ -38,14 +38,14 @@ class CudaBackend(BucketedBackend):
         self._slots = threading.Semaphore(self.limits.contexts)  # what the arena has room for
         self.check_shapes()
 
-    def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
+    def run(self, batch: Ints) -> Floats:
         with self._slots, refusals(self.file.path):
             binding = self._session.io_binding()
             binding.bind_cpu_input(spec.INPUT_NAME, batch)
-            for name in outputs:
-                binding.bind_output(name, DEVICE)
+            binding.bind_output(spec.OUTPUT_NAME, DEVICE)
             self._session.run_with_iobinding(binding)
-            return list(binding.copy_outputs_to_cpu())
+            scores: Floats = binding.copy_outputs_to_cpu()[0]
+        return scores
 
 
 def _session(subject: Path | str, content: bytes, options: Options) -> Any:

@@ -1,15 +1,14 @@
 """What the backends that run a model's ONNX graph share: texts go in batches within the limits."""
 
 from collections.abc import Iterator
-from functools import partial
+from itertools import compress
 
 import numpy as np
 
-from fenlei import spec, text
+from fenlei import text
 from fenlei._util.arrays import Floats, Ints
-from fenlei.backends import pieces
 from fenlei.backends.budget import Limits
-from fenlei.errors import BackendError
+from fenlei.errors import BackendError, option
 from fenlei.modelfile import ModelFile
 from fenlei.text import Encoded, Indices
 
@@ -20,36 +19,34 @@ class GraphBackend:
 
     def __init__(self, file: ModelFile, limits: Limits) -> None:
         self.file, self.limits = file, limits
-        self.widths = {spec.OUTPUT_NAME: len(file.info.labels)}  # of each output
+        # Repeats are counted over a whole text, so one that is wider than a batch cannot be run
+        # in pieces. The kernel reads any length, in little memory.
+        self._for_long_texts = None
         if file.info.max_length is None:
-            self.widths[pieces.FEATURES_NAME] = len(file.table("head_weight", None, None))
+            from fenlei.backends.native import NativeBackend
 
-    def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
+            self._for_long_texts = NativeBackend(file, threads=1)
+
+    def run(self, batch: Ints) -> Floats:
         raise NotImplementedError
 
     def batches(self, texts: Encoded) -> Iterator[tuple[Indices, Ints]]:
         return texts.batches(self.limits.positions, self.limits.rows)
 
     def scores(self, texts: list[str]) -> Floats:
-        encoded = text.encode(texts).cut(self.file.info.max_length)
+        info = self.file.info
+        encoded = text.encode(texts, info.cleaning).cut(info.max_length)
+        scores = np.empty((len(texts), len(info.labels)), np.float32)
         too_long = encoded.lengths > self.limits.length
-        if not too_long.any():
-            return self._outputs([spec.OUTPUT_NAME], encoded)[0]
-        short, long = np.flatnonzero(~too_long), np.flatnonzero(too_long)
-        scores = np.empty((len(texts), len(self.file.info.labels)), np.float32)
-        (scores[short],) = self._outputs([spec.OUTPUT_NAME], encoded.take(short))
-        run = partial(self._outputs, list(self.widths))
-        scores[long] = pieces.scores(self.file, encoded.take(long), self.limits.length, run)
+        if self._for_long_texts and too_long.any():
+            scores[too_long] = self._for_long_texts.scores(list(compress(texts, too_long)))
+        fitting = np.flatnonzero(~too_long)
+        for rows, batch in self.batches(encoded.take(fitting)):
+            part = self.run(batch)
+            if part.shape != (len(rows), len(info.labels)):
+                raise self.file.damaged("its graph does not give one score for each label")
+            scores[fitting[rows]] = part
         return scores
-
-    def _outputs(self, names: list[str], texts: Encoded) -> list[Floats]:
-        outputs = [np.empty((len(texts), self.widths[name]), np.float32) for name in names]
-        for rows, batch in self.batches(texts):
-            for output, part in zip(outputs, self.run(batch, names), strict=True):
-                if part.shape != (len(rows), output.shape[1]):
-                    raise self.file.damaged("its graph does not give one score for each label")
-                output[rows] = part
-        return outputs
 
 
 class BucketedBackend(GraphBackend):
@@ -76,10 +73,10 @@ class BucketedBackend(GraphBackend):
         for most, width in reversed(self.limits.shapes):
             for rows in (most, 1):
                 batch = np.pad(sample.repeat(rows, 0), [(0, 0), (0, width - sample.shape[1])])
-                (scores,) = self.run(batch, [spec.OUTPUT_NAME])
+                scores = self.run(batch)
                 expected = scores[0] if expected is None else expected
                 if not np.abs(scores - expected).max() <= 0.05:
                     raise BackendError(
                         f"{self.file.path}: on the {self.name} backend a text's scores change in "
-                        f"a batch of {rows} by {width}. Choose another with --backend."
+                        f"a batch of {rows} by {width}. Choose another {option('backend')}."
                     )

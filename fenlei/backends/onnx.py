@@ -27,9 +27,10 @@ class OnnxBackend(GraphBackend):
         with refusals(file.path):
             self._session = open_session(file.content, "CPUExecutionProvider", {}, options.threads)
 
-    def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
+    def run(self, batch: Ints) -> Floats:
         with refusals(self.file.path):
-            return list(self._session.run(outputs, {spec.INPUT_NAME: batch}))
+            scores: Floats = self._session.run([spec.OUTPUT_NAME], {spec.INPUT_NAME: batch})[0]
+        return scores
 
 
 def open_session(

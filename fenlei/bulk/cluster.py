@@ -166,4 +166,4 @@ def _model(job: _Job) -> Classifier:
     if job.release != __version__:
         raise ClusterError(f"A Ray node has fenlei {__version__}, and this machine {job.release}.")
     file = modelfile.parse(ray.get(job.content), job.path)
-    return Classifier(file, backends.open_backend(file, job.backend, backends.Options(threads=1)))
+    return Classifier(file, job.backend, threads=1)

@@ -68,7 +68,7 @@ class Labeller:
         return self._results(texts, self.model.predict_proba(texts))
 
     def _results(self, texts: list[str], scores: Floats) -> Columns:
-        model, decider = self.model, self.model.decider
+        model, decider = self.model, self.model.space
         best = decider.ranked(scores, 1)[1].ravel()
         empty = np.flatnonzero(best == 0).tolist()
         labels: list[Any] = decider.answers(scores)

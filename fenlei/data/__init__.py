@@ -2,11 +2,9 @@
 
 from fenlei.data.columns import TEXT_JOINER
 from fenlei.data.dataset import Dataset, read_labelled, read_texts
-from fenlei.data.hierarchy import LEVEL_SEPARATOR
 from fenlei.data.options import ReadOptions
 
 __all__ = [
-    "LEVEL_SEPARATOR",
     "TEXT_JOINER",
     "Dataset",
     "ReadOptions",

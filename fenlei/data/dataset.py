@@ -1,5 +1,6 @@
 """A file's rows as texts and labels."""
 
+import hashlib
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -54,6 +55,14 @@ class Dataset:
     hierarchy: bool = False
     text_columns: tuple[str, ...] = ()
     label_columns: tuple[str, ...] = ()
+
+    def fingerprint(self) -> str:
+        """Equal for the same texts and labels, in any order and from any kind of file."""
+        rows = sorted(zip(self.texts, map(sorted, self.labels), strict=True))
+        digest = hashlib.sha256()
+        for text, labels in rows:
+            digest.update("\0".join([text, *labels, "\n"]).encode(errors="surrogatepass"))
+        return digest.hexdigest()[:16]
 
     @staticmethod
     def joined(parts: Sequence["Dataset"]) -> "Dataset":

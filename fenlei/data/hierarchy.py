@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from fenlei.data.table import Labels, quoted
-
-LEVEL_SEPARATOR = "##"
+from fenlei.spec import LEVEL_SEPARATOR
 
 
 def join_levels(*levels: str) -> str:

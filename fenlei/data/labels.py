@@ -12,13 +12,13 @@ import msgspec
 
 from fenlei.data.checks import check_label
 from fenlei.data.columns import FLAG_VALUES, LabelColumns
-from fenlei.data.hierarchy import LEVEL_SEPARATOR, paths_of
+from fenlei.data.hierarchy import paths_of
 from fenlei.data.nested import cells_named
 from fenlei.data.options import Request
 from fenlei.data.source import STDIN, File, open_source
 from fenlei.data.table import Chunk, Labels, Report, as_text, as_texts, quoted
 from fenlei.errors import option
-from fenlei.spec import MAX_LABELS
+from fenlei.spec import LEVEL_SEPARATOR, MAX_LABELS
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0")
 _CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}

@@ -29,7 +29,9 @@ class Span(Struct, frozen=True):
     weight: float
 
 
-def explain(score: Callable[[list[str]], Floats], text: str, label: int, limit: int) -> list[Span]:
+def explain(
+    score: Callable[[list[str]], Floats], text: str, labels: list[int], limit: int
+) -> list[Span]:
     """Up to `limit` spans of `text` that speak for a label, the strongest first, by occlusion.
 
     `score` is a model's `predict_proba`, and `label` one of its columns.
@@ -41,7 +43,7 @@ def explain(score: Callable[[list[str]], Floats], text: str, label: int, limit: 
     def drops(ranges: list[_Range]) -> Floats:
         # U+FFFD is a character that no model knows; a space would be a signal of its own.
         hidden = [f"{text[: a * width]}\ufffd{text[b * width :]}" for a, b in ranges]
-        odds = _log_odds(score([text, *hidden]), label)
+        odds = _log_odds(score([text, *hidden]), labels)
         return odds[:1] - odds[1:]
 
     ranges, shares = _probes(-(-len(text) // width), _WINDOW if width == 1 else 1)
@@ -65,10 +67,10 @@ def _probes(pieces: int, window: int) -> tuple[list[_Range], Floats]:
     return ranges, (covers / covers.sum(axis=0) / covers.sum(axis=1)[:, None]).astype(np.float32)
 
 
-def _log_odds(scores: Floats, label: int) -> Floats:
-    own = scores[:, label].copy()
+def _log_odds(scores: Floats, labels: list[int]) -> Floats:
+    own = np.minimum(scores[:, labels].sum(axis=1), 1)
     # Near 1, float32 cannot hold 1 - own; the other scores of a softmax still can.
-    scores[:, label] = 0
+    scores[:, labels] = 0
     rest, complement = scores.sum(axis=1), 1 - own
     against = rest if abs(rest - complement).max() < 1e-4 else complement
     odds: Floats = np.log(np.maximum(own, _TINY) / np.maximum(against, _TINY))

@@ -10,7 +10,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from fenlei._util.arrays import Bools, Floats
-from fenlei.labels import Decider
+from fenlei._util.files import StrPath
+from fenlei.data import Dataset, ReadOptions, read_labelled
+from fenlei.labels import LabelSpace
+from fenlei.spec import ModelInfo
 
 _BINS = 15  # of equal width, for the expected calibration error
 
@@ -60,26 +63,26 @@ class Outcome:
     only the data has. `right` says for each row whether they are equal.
 
     Args:
-        decider: The model's `decider`.
+        space: The model's `space`.
         scores: What its `predict_proba` gave, as (rows, labels).
         labels: Each row's true labels.
     """
 
-    def __init__(self, decider: Decider, scores: Floats, labels: Sequence[Sequence[str]]) -> None:
-        self.decider, self.scores = decider, scores
+    def __init__(self, space: LabelSpace, scores: Floats, labels: Sequence[Sequence[str]]) -> None:
+        self.space, self.scores = space, scores
         # Rows have few distinct sets of labels, so the slow work is done once for each set.
         label_sets: dict[tuple[str, ...], int] = defaultdict(count().__next__)
         set_of_row = np.fromiter(
             map(label_sets.__getitem__, map(tuple, labels)), np.intp, len(labels)
         )
-        unknown = sorted(set(chain(*label_sets)) - set(decider.labels))
-        self.names = decider.labels + unknown
+        unknown = sorted(set(chain(*label_sets)) - set(space.names))
+        self.names = space.names + unknown
         column = {name: index for index, name in enumerate(self.names)}
         truths = np.zeros((len(label_sets), len(self.names)), np.bool_)
         for truth, label_set in zip(truths, label_sets, strict=True):
             truth[[column[name] for name in label_set]] = True
         self.truth: Bools = truths.take(set_of_row, axis=0)
-        self.chosen = decider.chosen(scores)
+        self.chosen = space.chosen(scores)
         if unknown:
             self.chosen = np.pad(self.chosen, [(0, 0), (0, len(unknown))])
         self.right: Bools = _sums(self.truth != self.chosen, axis=1) == 0
@@ -91,11 +94,11 @@ class Outcome:
     def candidates(self) -> tuple[Floats, Bools]:
         """The score of each candidate answer, before thresholds, and whether it is right."""
         truth = self.truth[:, : self.scores.shape[1]]
-        if self.decider.multi_label:
+        if self.space.multi_label:
             # The many near-zero scores would outweigh the ones that matter.
             likely = self.scores >= 1 / _BINS
             return self.scores[likely], truth[likely]
-        best, scores = self.decider.ranked(self.scores, 1)
+        best, scores = self.space.ranked(self.scores, 1)
         return scores.ravel(), np.take_along_axis(truth, best, axis=1).ravel()
 
     def evaluate(self) -> Evaluation:
@@ -119,9 +122,23 @@ class Outcome:
             precision=overall.precision,
             calibration_error=gaps / max(sum(part.rows for part in bins), 1),
             labels=labels,
-            unknown_labels={name: labels[name].rows for name in self.names[self.scores.shape[1] :]},
+            unknown_labels={
+                name: labels[name].rows for name in self.names[len(self.space.names) :]
+            },
             reliability=bins,
         )
+
+
+def read_for(info: ModelInfo, paths: StrPath | Sequence[StrPath], read: ReadOptions) -> Dataset:
+    """Labelled rows to judge a model on, read from the columns that it was trained on."""
+    return read_labelled(
+        paths,
+        read,
+        multi_label=info.multi_label,
+        hierarchy=info.hierarchy or None,
+        remembered=info.text_columns,
+        remembered_labels=info.label_columns,
+    )
 
 
 def _sums(table: Bools, axis: int) -> NDArray[np.intp]:

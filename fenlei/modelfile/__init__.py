@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,22 +28,28 @@ class ModelFile:
     content: bytes
     info: spec.ModelInfo
     checksum: str
-    tensors: dict[bytes, modelfile_pb2.Tensor]
+    tables: dict[str, NDArray[Any]]
+    format: int = spec.FORMAT_VERSION
 
     @property
     def version(self) -> str:
         return self.checksum[:12]
 
+    @property
+    def outputs(self) -> dict[str, int]:
+        """The width of each of the graph's outputs."""
+        widths = {spec.OUTPUT_NAME: len(self.info.labels)}
+        if self.format == 1 and self.info.counting:  # an engine needs room for it, though unused
+            widths["features"] = len(self.table("head_weight", None, None))
+        return widths
+
     def has_table(self, name: str) -> bool:
-        return name.encode() in self.tensors
+        return name in self.tables
 
     def table(self, name: str, *shape: int | None) -> NDArray[Any]:
         """A named tensor, which must have `shape`. None stands for any size but zero."""
-        try:
-            tensor = self.tensors[name.encode()]
-            table = np.frombuffer(tensor.raw_data, _DTYPES[tensor.data_type]).reshape(tensor.dims)
-        except (KeyError, ValueError) as error:
-            raise self.damaged(f"table {name} is missing or cut off") from error
+        if (table := self.tables.get(name)) is None:
+            raise self.damaged(f"table {name} is missing or cut off")
         fits = table.ndim == len(shape) and all(
             wanted in (None, size) for wanted, size in zip(shape, table.shape, strict=True)
         )
@@ -90,9 +97,9 @@ def parse(content: bytes, path: Path) -> ModelFile:
     if spec.VERSION_KEY not in metadata:
         raise ModelError(f"{path}: is cut off, or is not a model file that fenlei exported.")
     version = metadata[spec.VERSION_KEY].decode(errors="replace")
-    if version != str(spec.FORMAT_VERSION):
+    if version not in map(str, range(1, spec.FORMAT_VERSION + 1)):
         raise ModelError(
-            f"{path}: has format version {version[:20]!r}, and this fenlei reads version "
+            f"{path}: has format version {version[:20]!r}, and this fenlei reads up to "
             f"{spec.FORMAT_VERSION}. Upgrade fenlei."
         )
     info = metadata.get(spec.INFO_KEY, b"")
@@ -105,8 +112,17 @@ def parse(content: bytes, path: Path) -> ModelFile:
         decoded = msgspec.json.decode(info, type=spec.ModelInfo)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(path, f"its metadata is wrong: {error}") from error
-    tensors = {tensor.name: tensor for tensor in graph.initializers}
-    return ModelFile(path, content, decoded, digest, tensors)
+    decoded = spec.upgraded(decoded, int(version))
+    return ModelFile(path, content, decoded, digest, _tables(graph), int(version))
+
+
+def _tables(graph: modelfile_pb2.Graph) -> dict[str, NDArray[Any]]:
+    tables = {}
+    for tensor in graph.initializers:
+        with suppress(KeyError, ValueError):  # `ModelFile.table` reports one that is needed
+            table = np.frombuffer(tensor.raw_data, _DTYPES[tensor.data_type])
+            tables[tensor.name.decode()] = table.reshape(tensor.dims)
+    return tables
 
 
 def _is_self_contained(model: modelfile_pb2.Model, graph: modelfile_pb2.Graph) -> bool:

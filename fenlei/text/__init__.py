@@ -1,35 +1,35 @@
 """From Python strings to the code points that every model takes, in training and in serving."""
 
-from codecs import utf_32_le_encode
-from collections.abc import Iterator, Sequence
+from codecs import utf_32_le_decode, utf_32_le_encode
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fenlei import spec
-from fenlei._util.arrays import Bools, Ints
+from fenlei._util.arrays import Ints
 from fenlei.errors import InputError
 
 Indices = NDArray[np.intp]
 
 
-def _outside(ranges: Sequence[tuple[int, int]]) -> Bools:
-    table = np.ones(0x10000, np.bool_)  # the last entry stands for all higher code points
-    for first, last in ranges:
-        table[first : last + 1] = False
-    return table
+_NON_BLANK = np.ones(0x10000, np.bool_)  # the last entry stands for all higher code points
+_NON_BLANK[[code for first, last in spec.BLANK_RANGES for code in range(first, last + 1)]] = False
+INVISIBLE = [code for first, last in spec.INVISIBLE_RANGES for code in range(first, last + 1)]
 
 
-_VISIBLE, _INKED = _outside(spec.INVISIBLE_RANGES), _outside(spec.BLANK_RANGES)
-INVISIBLE: list[int] = np.flatnonzero(~_VISIBLE).tolist()
-
-
-def as_list(texts: Sequence[str]) -> list[str]:
+def as_list(texts: Iterable[str]) -> list[str]:
     if type(texts) is list:
         return texts
     if isinstance(texts, str | bytes):
         raise InputError("Expected a list of texts, but got one string. Write [text].")
+    # Going through these would give their keys or their columns, not their texts.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns") or not hasattr(texts, "__iter__"):
+        raise InputError(
+            f"Expected a list of texts, but got a {type(texts).__name__}. "
+            'Pass the texts alone, such as table["text"].'
+        )
     return list(texts)
 
 
@@ -52,6 +52,11 @@ class Encoded:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def decode(self) -> list[str]:
+        whole = utf_32_le_decode(self.code_points.tobytes(), "surrogatepass")[0]
+        spans = zip(self.starts.tolist(), (self.starts + self.lengths).tolist(), strict=True)
+        return [whole[start:end] for start, end in spans]
 
     def take(self, rows: Indices) -> "Encoded":
         return Encoded(self.code_points, self.starts[rows], self.lengths[rows])
@@ -80,23 +85,23 @@ class Encoded:
             start += len(rows)
 
 
-def encode(texts: list[str]) -> Encoded:
-    code_points = np.frombuffer(join(texts), np.int32)
-    lengths = np.fromiter(map(len, texts), np.intp, len(texts))
-    visible = _VISIBLE.take(code_points, mode="clip")
-    if not visible.all():
-        owners = np.searchsorted(lengths.cumsum(), np.flatnonzero(~visible), side="right")
-        lengths -= np.bincount(owners, minlength=len(texts))
-        code_points = code_points[visible]
-    return _trimmed(Encoded(code_points, lengths.cumsum() - lengths, lengths))
+def encode(texts: list[str], rules: spec.Rules = spec.NO_CLEANING) -> Encoded:
+    """The texts after the cleaning `rules`, without white space at their ends."""
+    from fenlei.text.cleaning import clean  # a client needs this module, but not Numba
+
+    joined = np.frombuffer(join(texts, "\0"), np.uint32)
+    if len(joined) - np.count_nonzero(joined) >= max(len(texts), 1):
+        return encode([one.replace("\0", "") for one in texts], rules)
+    code_points, lengths = clean(rules, joined, len(texts))
+    return _trimmed(Encoded(code_points.view(np.int32), lengths.cumsum() - lengths, lengths))
 
 
 def _trimmed(texts: Encoded) -> Encoded:
     starts, ends = texts.starts, texts.starts + texts.lengths
     edges = np.concatenate([starts, ends - 1])[np.tile(texts.lengths > 0, 2)]
-    if _INKED.take(texts.code_points[edges], mode="clip").all():
+    if _NON_BLANK.take(texts.code_points[edges], mode="clip").all():
         return texts
-    inked = np.flatnonzero(np.append(_INKED.take(texts.code_points, mode="clip"), True))
-    first, stop = inked.searchsorted(starts), inked.searchsorted(ends)
-    lengths = np.where(stop > first, inked[stop - 1] + 1 - inked[first], 0)
-    return Encoded(texts.code_points, np.where(lengths, inked[first], starts), lengths)
+    non_blank = np.flatnonzero(np.append(_NON_BLANK.take(texts.code_points, mode="clip"), True))
+    first, stop = non_blank.searchsorted(starts), non_blank.searchsorted(ends)
+    lengths = np.where(stop > first, non_blank[stop - 1] + 1 - non_blank[first], 0)
+    return Encoded(texts.code_points, np.where(lengths, non_blank[first], starts), lengths)

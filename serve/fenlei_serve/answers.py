@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fenlei._util.arrays import Floats, regroup
 from fenlei.evaluation.explanation import Span
-from fenlei.labels import NO_LABEL, Decider
+from fenlei.labels import NO_LABEL, LabelSpace
 
 
 class ScoredLabel(Struct, gc=False):
@@ -36,7 +36,7 @@ class Result(Struct, omit_defaults=True, gc=False):
 class Answers:
     """Columns, with a row for each text."""
 
-    decider: Decider
+    decider: LabelSpace
     scores: Floats  # (texts, labels)
     best: list[int]  # NO_LABEL if the text is empty or the model is unsure
     best_scores: list[float]  # 0 if the text is empty

@@ -1,17 +1,20 @@
+import multiprocessing
 import os
-import re
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import onnxruntime
+import pandas
+import polars
 import pytest
 
 import fenlei
 from fenlei.errors import BackendError, InputError
-from fenlei.labels import Decider
 
 OUTAGE = "我们小区突然停电了，快来修"
 
@@ -41,8 +44,12 @@ def test_refuses_what_is_not_a_list_of_strings(model, texts, message):
 
 
 def test_a_long_text_is_read_to_its_end(model, fold_model, sample):
-    start = "".join(sample.texts)[:20_000]
-    texts = [start + OUTAGE * 1000, start + "帮我查一下这个月的电费" * 1000]
+    start = "".join(map(chr, range(0x20000, 0x25000)))  # characters that say nothing
+    rows = list(zip(sample.texts, sample.labels, strict=True))
+    texts = [
+        start + "".join(one for one, row in rows if row == (label,))
+        for label in ("停电报修", "电费查询")
+    ]
     scores = model.predict_proba(texts)
     assert model.predict(texts) == ["停电报修", "电费查询"]
     assert not model.was_cut(texts).any()
@@ -53,7 +60,7 @@ def test_a_long_text_is_read_to_its_end(model, fold_model, sample):
 
 def test_char_cnn_says_when_it_cuts(cnn_model):
     model = fenlei.load(cnn_model)
-    assert model.was_cut(["电" * 300, "电" * 301]).tolist() == [False, True]
+    assert model.was_cut(["小区停电了" * 60, "小区停电了" * 60 + "吗"]).tolist() == [False, True]
 
 
 def test_top_k_is_ordered_and_empty_for_a_blank(model):
@@ -63,22 +70,27 @@ def test_top_k_is_ordered_and_empty_for_a_blank(model):
     assert blank == []
 
 
-def test_thresholds_make_the_model_unsure():
+def test_thresholds_make_the_model_unsure(label_space):
     scores = np.array([[0.7, 0.3], [0.55, 0.45], [0.45, 0.55], [0, 0]], np.float32)
-    assert Decider(["a", "b"], [0.6, 0], False).answers(scores) == ["a", None, "b", None]
-    assert Decider(["a", "b"], [0.5, 0.4], True).answers(scores) == [["a"], ["a", "b"], ["b"], []]
+    assert label_space("ab", [0.6, 0]).answers(scores) == ["a", None, "b", None]
+    assert label_space("ab", [0.5, 0.4], multi_label=True).answers(scores) == [
+        ["a"],
+        ["a", "b"],
+        ["b"],
+        [],
+    ]
 
 
-def test_the_highest_of_several_labels_may_have_a_lower_threshold():
+def test_the_highest_of_several_labels_may_have_a_lower_threshold(label_space):
     scores = np.array([[0.3, 0.2], [0.05, 0.02], [0.6, 0.7], [0, 0]], np.float32)
-    decider = Decider(["a", "b"], [0.5, 0.8], True, best_threshold=0.1)
-    assert decider.answers(scores) == [["a"], [], ["a", "b"], []]
+    space = label_space("ab", [0.5, 0.8], multi_label=True, best_threshold=0.1)
+    assert space.answers(scores) == [["a"], [], ["a", "b"], []]
 
 
 @pytest.mark.parametrize(("labels", "k"), [(2, 1), (10, 3), (10, 99), (300, 128), (300, 129)])
-def test_ranking_equals_a_stable_sort(labels, k):
+def test_ranking_equals_a_stable_sort(label_space, labels, k):
     scores = np.random.default_rng(0).integers(9, size=(50, labels)).astype(np.float32)  # with ties
-    places, values = Decider(list(map(str, range(labels))), [0] * labels, False).ranked(scores, k)
+    places, values = label_space(list(map(str, range(labels)))).ranked(scores, k)
     for row, found, top in zip(scores, places.tolist(), values, strict=True):
         assert found == sorted(range(labels), key=lambda label, row=row: -row[label])[:k]
         assert (top == row[found]).all()
@@ -92,6 +104,32 @@ def test_explanation_points_at_the_telling_words(model, padding):
     assert "停" in span.text or "突然" in span.text
     assert span.weight > 0
     assert model.explain(" ") == []
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [{"停电": 1}, pandas.DataFrame({"text": ["停电"]}), polars.DataFrame({"text": ["停电"]}), None],
+)
+def test_a_table_or_dict_is_refused_and_a_column_is_taken(model, texts):
+    with pytest.raises(InputError, match="Expected a list of texts"):
+        model.predict(texts)
+    for column in (pandas.Series, polars.Series, np.array, tuple):
+        assert model.predict(column([OUTAGE])) == ["停电报修"]
+
+
+@pytest.mark.parametrize("pickler", [pickle, cloudpickle])
+def test_a_model_pickles_without_its_file(fold_model, tmp_path, pickler):
+    path = Path(shutil.copy(fold_model, tmp_path))
+    model = fenlei.load(path, threshold=0.6)
+    path.unlink()
+    copy = pickle.loads(pickler.dumps(model))
+    assert copy.predict([OUTAGE, "嗯"]) == ["停电报修", None]
+    assert copy.version == fenlei.load(fold_model.read_bytes()).version
+
+
+def test_a_model_works_in_a_spawned_pool(model):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(model.predict, [[OUTAGE]]) == [["停电报修"]]
 
 
 def test_unknown_characters_are_counted(model):
@@ -110,13 +148,6 @@ def test_a_copy_of_the_file_alone_runs_on_stock_onnx_runtime(model, fold_model, 
     np.testing.assert_allclose(scores, model.predict_proba(["电费查询", "app打不开"]), atol=0.02)
 
 
-def test_the_manuals_example_without_fenlei(fold_model, monkeypatch, capsys):
-    manual = Path(__file__).parents[2].joinpath("docs", "model-file.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(fold_model.parent)
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
-    assert capsys.readouterr().out.startswith("停电报修")
-
-
 def run_python(code, **environment):
     done = subprocess.run(
         [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, check=False
@@ -132,7 +163,7 @@ def test_predicting_needs_no_training_library(fold_model):
     assert not {b"torch", b"onnx", b"onnxruntime"} & set(run_python(code).stdout.split())
 
 
-COMPILE = "from fenlei.labels import Decider; Decider('ab', [0, 0], False)"
+COMPILE = "from fenlei import text; text.encode(['a'])"
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])

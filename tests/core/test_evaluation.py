@@ -9,13 +9,15 @@ from sklearn.metrics import f1_score
 from fenlei.data import Dataset
 from fenlei.evaluation.comparison import compare
 from fenlei.evaluation.metrics import Outcome, sign_test
-from fenlei.labels import Decider
+from fenlei.labels import LabelSpace
+from fenlei.spec import ModelInfo
 
 
 def outcome(answers, truth, labels="abc", confidence=0.9):
     scores = np.full((len(answers), len(labels)), (1 - confidence) / (len(labels) - 1), np.float32)
     scores[range(len(answers)), [labels.index(answer) for answer in answers]] = confidence
-    return Outcome(Decider(labels, [0] * len(labels), False), scores, [[name] for name in truth])
+    info = ModelInfo(architecture="", labels=list(labels), thresholds=[0] * len(labels))
+    return Outcome(LabelSpace(info), scores, [[name] for name in truth])
 
 
 def test_scores_equal_scikit_learn():

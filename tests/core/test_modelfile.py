@@ -61,7 +61,7 @@ def test_any_cut_or_changed_byte_is_refused_or_harmless(cnn_model, share, flip):
 
 
 @pytest.mark.parametrize(
-    ("metadata", "message"), [({}, "not a model file"), ({spec.VERSION_KEY: "2"}, "Upgrade")]
+    ("metadata", "message"), [({}, "not a model file"), ({spec.VERSION_KEY: "3"}, "Upgrade")]
 )
 def test_a_foreign_or_newer_file_is_refused(cnn_model, tmp_path, metadata, message):
     model = onnx.load(cnn_model)

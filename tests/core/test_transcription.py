@@ -21,6 +21,11 @@ from fenlei.transcription import Transcriber
 from fenlei.transcription.pinyin import STYLES, romaniser
 from fenlei.transcription.words import segmenter
 from fenlei_train.architectures import network
+from fenlei_train.architectures.papers import inputs
+from fenlei_train.loop import Task
+from fenlei_train.rows.examples import Examples
+from fenlei_train.rows.splitting import hold_out
+from fenlei_train.settings import Settings
 
 GOLDEN = json.loads(Path(__file__).with_name("pinyin.json").read_text("utf-8"))
 PIECES = [
@@ -133,11 +138,12 @@ def test_a_served_word_model_scores_as_it_did_in_training(build_model, sample_fi
     assert np.mean(right) > max(model.info.training["dev_accuracy"] - 0.1, 0.4)
 
 
-def test_augmenting_adds_the_other_format_to_the_training_rows_only(write_tsv, tmp_path):
-    data = write_tsv([f"{word}{n}" for word in ("中", "国") for n in range(10)], sorted("ab" * 10))
-    options = {"arch": "char-cnn", "alphabet": "pinyin-a", "augment": True, "epochs": 1}
-    run = fenlei_train.train(data, tmp_path, **options).run
-    train, dev = ({tuple(t.split()) for t in rows.texts} for rows in (run.train_rows, run.dev_rows))
+def test_augmenting_adds_the_other_format_to_the_training_rows_only():
+    texts = [f"{word}{n}" for word in ("中", "国") for n in range(10)]
+    split = hold_out(Examples.of(texts, sorted("ab" * 10), ["a", "b"]), seed=0)
+    task = Task(*split, Settings(arch="char-cnn", alphabet="pinyin-a", augment=True))
+    task = inputs.transcribe(task, inputs.choose_transcription(task))
+    train, dev = ({tuple(t.split()) for t in rows.texts} for rows in (task.train, task.dev))
     assert {word for word, _ in train} == {"zho1ng", "zhong1", "guo2"}
     assert {word for word, _ in dev} == {"zho1ng", "guo2"}
     assert not {("zhong1", n) for word, n in dev if word == "zho1ng"} & train

@@ -14,7 +14,8 @@ from fenlei_export import parity
 from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.runs import run as runs
 
-CASES = [(arch, "fp16") for arch in ARCHITECTURES] + [("char-cnn", "int8"), ("falcon", "int8")]
+CASES = [
+    ("packed", "fp16"),(arch, "fp16") for arch in ARCHITECTURES] + [("char-cnn", "int8"), ("falcon", "int8")]
 
 
 def scores(file, texts, backend="onnx"):
@@ -23,12 +24,12 @@ def scores(file, texts, backend="onnx"):
 
 @pytest.mark.parametrize(("arch", "precision"), CASES)
 def test_a_reduced_model_is_valid_and_agrees_with_pytorch(
-    converter, converted, sample, arch, precision
+    converter, converted, sample, in_pytorch, arch, precision
 ):
     file, texts = converted(arch, precision), [*parity.ODD_TEXTS, *sample.texts[:20]]
     onnx.checker.check_model(file.content, full_check=True)
     together = scores(file, texts)
-    expected = parity.reference(converter(arch).scorer, texts)
+    expected = in_pytorch(converter(arch).trained, texts)
     np.testing.assert_allclose(together, expected, atol=0.005 if precision == "fp16" else 0.08)
     np.testing.assert_allclose(scores(file, ["好吃"])[0], together[2], atol=1e-3)
 
@@ -43,7 +44,7 @@ def test_fold_in_fp16_keeps_its_tables_for_the_native_backend(converted, sample)
 
 def test_fp16_arithmetic_overflows_on_no_length_or_code_point(converted):
     """ONNX Runtime's CPU provider widens fp16. The reference evaluator does not."""
-    texts = ["停电了𠮷" * 750]  # its length squared is far past 65,504
+    texts = ["停电了𠮷吗" * 600]  # its length squared is far past 65,504
     evaluator = ReferenceEvaluator(onnx.load_from_string(converted("fold", "fp16").content))
     (found,) = evaluator.run([spec.OUTPUT_NAME], {spec.INPUT_NAME: text.encode(texts).padded()})
     np.testing.assert_allclose(found, scores(converted("fold", "fp32"), texts), atol=0.005)
@@ -64,16 +65,18 @@ def test_every_int8_convolution_has_symmetric_static_scales(converted):
         assert 2 * 255 * int(abs(numpy_helper.to_array(weights[source.input[0]])).max()) < 2**15
 
 
-def test_a_loss_past_the_tolerance_is_refused(converter, converted, sample):
+def test_a_loss_past_the_tolerance_is_refused(converter, converted, sample, in_pytorch):
     """The dev rows are close calls, labelled as PyTorch answers them, so any change is a loss."""
-    scorer, file = converter("char-cnn").scorer, converted("char-cnn", "int8")
+    trained, file = converter("char-cnn").trained, converted("char-cnn", "int8")
     texts = [a[:4] + b[-4:] for a, b in zip(sample.texts, sample.texts[::-1], strict=True)]
-    dev = runs.Rows(texts, parity.reference(scorer, texts).argmax(1)[:, None].tolist())
-    (agreement,) = parity.check(file, scorer, dev, tolerance=100)
+    dev = runs.Rows(
+        texts, [[file.info.labels[best]] for best in in_pytorch(trained, texts).argmax(1)]
+    )
+    (agreement,) = parity.check(file, trained, texts, dev, tolerance=100)
     assert agreement.accuracy_change < 0
-    parity.check(file, scorer, dev, tolerance=-agreement.accuracy_change)
+    parity.check(file, trained, texts, dev, tolerance=-agreement.accuracy_change)
     with pytest.raises(ExportError, match=r"int8 loses .* tolerance is 0\.00\. Nothing"):
-        parity.check(file, scorer, dev, tolerance=0)
+        parity.check(file, trained, texts, dev, tolerance=0)
 
 
 def test_the_default_tolerance_forgives_one_row_and_not_a_trend():
@@ -82,10 +85,14 @@ def test_the_default_tolerance_forgives_one_row_and_not_a_trend():
     assert parity.allowed_loss("fp16", np.arange(2000) < 10, None) < 0.5
 
 
-def test_export_prints_its_costs_and_writes_a_triton_repository(cnn_model, run_cli, tmp_path):
+def test_export_prints_its_costs_and_writes_a_triton_repository(
+    cnn_model, sample_file, run_cli, tmp_path
+):
     (tmp_path / "other").mkdir()
     arguments = "export", cnn_model.parent, "-o", tmp_path, "--target", "triton"
-    done = run_cli(*arguments, "--precision", "int8", "--profile", "cpu-small")
+    done = run_cli(
+        *arguments, "--precision", "int8", "--profile", "cpu-small", "--dev", sample_file
+    )
     assert done.returncode == 0, done.stderr
     full, reduced = (line.split() for line in done.stdout.splitlines()[-2:])
     assert (full[0], reduced[0], reduced[3]) == ("fp32", "int8", "points")

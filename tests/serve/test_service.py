@@ -13,7 +13,7 @@ from serve_helpers import Stub, eventually, refused, scrape
 
 import fenlei
 from fenlei.errors import InputError
-from fenlei.labels import Decider
+from fenlei.labels import LabelSpace
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve import Application, Server
 
@@ -39,7 +39,7 @@ def test_classify_agrees_with_the_local_model(kind, request, start, texts):
 def test_unsure_differs_from_empty(start, fold_model, monkeypatch):
     model = fenlei.load(fold_model)
     model.info = msgspec.structs.replace(model.info, thresholds=[2.0] * len(model.labels))
-    model.decider = Decider(model.labels, model.info.thresholds, multi_label=False)
+    model.decider = LabelSpace(model.info)
     monkeypatch.setattr(fenlei, "load", lambda *args, **options: model)
     server = start(fold_model, metrics_port=0)
     unsure, empty = (

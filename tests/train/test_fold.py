@@ -75,8 +75,8 @@ def test_the_fast_preset_learns_without_a_convolution(sample, write_tsv, tmp_pat
     )
     assert "Learning curves" not in report.read_text(encoding="utf-8")
 
-    # An article in pieces, as a GPU would be given it, scores as it does whole.
-    article = ["".join(sample.texts[:3]) + "好" * 40_000]
+    # An article that is wider than a batch scores the same on every backend.
+    article = ["".join(sample.texts[:3]) + "好的，知道了" * 7000]
     scores = (fenlei.load(run, backend).predict_proba(article) for backend in ("native", "onnx"))
     np.testing.assert_allclose(*scores, atol=1e-3)
 
@@ -86,7 +86,7 @@ def test_the_fast_preset_learns_without_a_convolution(sample, write_tsv, tmp_pat
     [{"preset": "quick"}, {"preset": "fast", "arch": "falcon"}, {"preset": "fast", "epochs": 2}],
 )
 def test_a_preset_that_cannot_apply_is_refused(options):
-    with pytest.raises(InputError, match="--preset"):
+    with pytest.raises(InputError, match="preset"):
         Settings(**options)
 
 

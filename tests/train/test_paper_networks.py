@@ -149,12 +149,12 @@ def test_made_vectors_stay_fixed(trained):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"alphabet": "pinyin-a"}, "another --arch"),
+        ({"alphabet": "pinyin-a"}, "not work with arch='fold'"),
         ({"arch": "falcon", "alphabet": "pinyin"}, "must be one of"),
-        ({"arch": "falcon", "augment": True}, "need --alphabet pinyin"),
+        ({"arch": "falcon", "augment": True}, "need alphabet='pinyin-a'"),
         ({"arch": "falcon", "dimensions": 0}, "between 1 and"),
         ({"arch": "falcon", "alphabet": "words", "segment": True}, "segmented already"),
-        ({"arch": "resnet", "no_shuffle": True}, "only with --arch falcon"),
+        ({"arch": "resnet", "no_shuffle": True}, "such as arch='falcon'"),
     ],
 )
 def test_options_that_would_do_nothing_are_refused(options, message):

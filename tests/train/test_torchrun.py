@@ -36,7 +36,7 @@ def data(sample, write_tsv):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    return tmp_path_factory.mktemp("team")
+    return tmp_path_factory.mktemp("processes")
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def broken(command, runs):
         for process in processes:
             stack.enter_context(process)
             stack.callback(process.kill)
-        while not (runs / "fold" / "unfinished" / "network.safetensors").exists():
+        while not (runs / "fold" / "unfinished" / "0" / "network.safetensors").exists():
             assert first.poll() is None and second.poll() is None
             time.sleep(0.005)
         second.kill()
@@ -73,7 +73,7 @@ def broken(command, runs):
 @pytest.fixture(scope="module")
 def launch(broken, command, runs, sample, write_tsv, tiny_encoder):
     """Trains one of each family and a teacher, and then resumes the broken run."""
-    few = write_tsv(sample.texts[:21], sample.labels[:21])
+    few = write_tsv(sample.texts[:45], sample.labels[:45])
     wanted = {name: {"arch": name} for name in FAMILIES} | {"taught": {"teacher": tiny_encoder}}
     jobs = [{"data": few, "output": runs / name, "epochs": 1} | wanted[name] for name in wanted]
     place = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -96,7 +96,7 @@ def test_a_killed_process_stops_the_other(broken):
 
 
 def test_one_process_prints_and_exports(launch, runs):
-    assert launch.stdout.count("On the dev rows") == launch.stderr.count("Trained in") == 1
+    assert launch.stdout.count("By cross-validation") == launch.stderr.count("Trained in") == 1
     assert "FutureWarning" not in launch.stderr
     assert {path.name for path in (runs / "fold").iterdir()} == {"model.onnx", run.FILE_NAME}
 
@@ -118,7 +118,10 @@ def test_two_processes_though_resumed_match_one(launch, runs, data, sample, tmp_
         sample.texts[ROWS:],
         [alone.info.labels.index(y) for (y,) in sample.labels[ROWS:]],
     )
-    scores = [network.run(each.network, text.encode(unseen)).numpy() for each in (alone, together)]
+    scores = [
+        network.run(each.network, text.encode(unseen, each.info.cleaning)).numpy()
+        for each in (alone, together)
+    ]
     one, two = (np.mean(each.argmax(1) == truth) for each in scores)
     assert one > 0.7 and two == pytest.approx(one, abs=0.005)
 

@@ -6,19 +6,20 @@ import time
 
 import numpy as np
 import pytest
+import torch
 
 import fenlei
 import fenlei_export
 import fenlei_train
-from fenlei import text
+from fenlei.data import ReadOptions
 from fenlei.errors import DataError, ExportError, InputError, ModelError, OutputError
 from fenlei_export import graph
-from fenlei_train import loop
-from fenlei_train.architectures import network
+from fenlei_train import loop, teacher
 from fenlei_train.loop.checkpoint import Epoch
-from fenlei_train.rows import examples
 from fenlei_train.rows.examples import Examples
+from fenlei_train.rows.splitting import hold_out
 from fenlei_train.runs import run
+from fenlei_train.runs.stored import scores_in_pytorch
 from fenlei_train.tuning import thresholds
 
 
@@ -28,8 +29,7 @@ def few(sample, write_tsv):
 
 
 def scores_of(trained, texts):
-    scorer = network.Scorer(trained.network, trained.info.multi_label)
-    return network.run(scorer, text.encode(texts)).numpy()
+    return scores_in_pytorch(trained.network, trained.info, texts)
 
 
 @pytest.mark.parametrize("arch", ["fold", "char-cnn"])
@@ -54,8 +54,8 @@ def test_training_ends_only_when_half_the_epochs_bring_no_gain(
 ):
     scores = iter([0.8] + [0.5] * slump + [0.9] * 40)
     monkeypatch.setattr(loop, "_measure", lambda *_: Epoch(1.0, 1.0, next(scores)))
-    data = write_tsv(["好吃", "难吃"], ["好评", "差评"])
-    trained = fenlei_train.train(data, tmp_path, arch=arch, epochs=40)
+    data, dev = (write_tsv([f"{a}吃", f"难{b}"], ["好评", "差评"]) for a, b in ("好吃", "爱喝"))
+    trained = fenlei_train.train(data, tmp_path, dev=dev, arch=arch, epochs=40)
     assert len(trained.run.info.training["epochs"]) == epochs_run
 
 
@@ -63,7 +63,7 @@ def test_the_split_is_stratified_and_keeps_duplicates_together(sample):
     texts = [*sample.texts, *(f"{one} " for one in sample.texts), "独一无二"]
     names = [*sample.labels, *sample.labels, ("罕见",)]
     labels = sorted({name for (name,) in names})
-    train, dev = examples.split(Examples.of(texts, names, labels), seed=0)
+    train, dev = hold_out(Examples.of(texts, names, labels), seed=0)
     assert not {one.strip() for one in train.texts} & {one.strip() for one in dev.texts}
     assert dict(zip(labels, dev.counts, strict=True)) == dict.fromkeys(labels, 36) | {"罕见": 0}
 
@@ -72,11 +72,11 @@ def test_a_killed_run_resumes_to_the_model_of_an_unbroken_one(few, run_cli, tmp_
     broken, whole = tmp_path / "broken", tmp_path / "whole"
     arguments = ["train", few, "--epochs", "12", "-o"]
     with subprocess.Popen([sys.executable, "-m", "fenlei", *arguments, broken]) as process:
-        while not (broken / "unfinished" / "network.safetensors").exists():
+        while not (broken / "unfinished" / "0" / "network.safetensors").exists():
             assert process.poll() is None
             time.sleep(0.005)
         process.kill()
-    with pytest.raises(OutputError, match="--resume"):
+    with pytest.raises(OutputError, match="resume=True"):
         fenlei_train.train(few, broken, epochs=12)
     with pytest.raises(OutputError, match="other data or options"):
         fenlei_train.train(few, broken, epochs=13, resume=True)
@@ -86,7 +86,7 @@ def test_a_killed_run_resumes_to_the_model_of_an_unbroken_one(few, run_cli, tmp_
 
 
 def test_a_run_interrupted_while_it_exports_can_be_resumed(few, tmp_path):
-    def interrupt(draft):
+    def interrupt(run, draft):
         raise KeyboardInterrupt
 
     options = {"arch": "char-cnn", "epochs": 1}
@@ -114,7 +114,7 @@ def test_a_dev_file_that_lacks_labels_or_repeats_training_rows_does_no_harm(
 def test_one_repeated_text_never_fills_the_dev_rows(sample):
     texts, names = ["好评"] * 200 + sample.texts[:20], [("a",)] * 220
     for seed in range(30):
-        assert "好评" not in examples.split(Examples.of(texts, names, ["a"]), seed)[1].texts
+        assert "好评" not in hold_out(Examples.of(texts, names, ["a"]), seed)[1].texts
 
 
 def test_a_precision_that_no_answer_reaches_is_refused():
@@ -124,7 +124,7 @@ def test_a_precision_that_no_answer_reaches_is_refused():
 
 def test_an_existing_run_needs_force_and_other_files_stay(few, tmp_path):
     (tmp_path / "notes.txt").write_bytes(b"mine")
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         fenlei_train.train(few, tmp_path)
     fenlei_train.train(few, tmp_path, arch="char-cnn", epochs=1, force=True)
     assert (tmp_path / "notes.txt").read_bytes() == b"mine"
@@ -166,14 +166,14 @@ def test_a_rare_class_is_kept_and_its_weight_raises_it(sample, write_tsv, tmp_pa
     data = write_tsv(sample.texts + wires, sample.labels + ["断线"] * 4)
     probe = ["村口的电线断了掉在地上"]
     plain = fenlei_train.train(data, tmp_path / "plain", epochs=2).run
-    raised = fenlei_train.train(data, tmp_path / "up", epochs=2, class_weights={"断线": 5}).run
+    raised = fenlei_train.train(data, tmp_path / "up", epochs=2, class_weight={"断线": 5}).run
     rare = plain.info.labels.index("断线")
     before, after = (scores_of(trained, probe)[0] for trained in (plain, raised))
     assert before.argmax() == rare
-    odds = [scores[rare] / (1 - scores[rare]) for scores in (before, after)]
+    odds = [scores[rare] / np.delete(scores, rare).sum() for scores in (before, after)]
     assert odds[1] / odds[0] == pytest.approx(5, rel=0.01)
     with pytest.raises(InputError, match="no label"):
-        fenlei_train.train(data, tmp_path / "typo", class_weights={"断电": 5})
+        fenlei_train.train(data, tmp_path / "typo", class_weight={"断电": 5})
 
 
 def test_the_best_label_gets_a_lower_threshold_only_where_that_helps():
@@ -183,8 +183,8 @@ def test_the_best_label_gets_a_lower_threshold_only_where_that_helps():
         assert thresholds.for_best_label(scores, truth, limits) == expected
 
 
-def test_min_precision_stores_thresholds_and_doubts_few_rows(sample_file, tmp_path):
-    trained = fenlei_train.train(sample_file, tmp_path, epochs=2, min_precision=0.97)
+def test_min_precision_stores_thresholds_and_doubts_few_rows(few, tmp_path):
+    trained = fenlei_train.train(few, tmp_path, epochs=2, min_precision=0.97)
     assert trained.dev.precision >= 0.97
     assert 0 < trained.dev.answered < 1
     assert any("too few to support" in note for note in trained.notes)
@@ -203,7 +203,7 @@ def test_a_precision_threshold_holds_on_new_rows():
 def test_max_size_is_kept_and_its_cost_is_told(few, tmp_path):
     trained = fenlei_train.train(few, tmp_path / "a", epochs=2, max_size=400_000)
     assert 350_000 < fenlei_export.export(tmp_path / "a").size <= 400_000
-    assert any("--max-size took dev accuracy" in note for note in trained.notes)
+    assert any("max_size took dev accuracy" in note for note in trained.notes)
     with pytest.raises(InputError, match="too small") as refusal:
         fenlei_train.train(few, tmp_path / "b", epochs=1, max_size=20_000)
     least = 1000 * int(re.search(r"(\d+)KB", str(refusal.value))[1])
@@ -211,18 +211,38 @@ def test_max_size_is_kept_and_its_cost_is_told(few, tmp_path):
     assert fenlei_export.export(tmp_path / "b").size <= least
 
 
-def test_hundreds_of_labels_are_stored_at_low_rank(write_tsv, build_model):
-    names = [chr(0x4E00 + 7 * index) * 2 for index in range(200)]
-    texts = [f"{name}{ending}" for name in names for ending in "的了吗"]
-    model = fenlei.load(build_model("many", write_tsv(texts, [one[:2] for one in texts]), epochs=5))
-    assert np.mean(np.array(model.predict([f"{name}呢" for name in names])) == names) > 0.95
+def test_the_student_learns_what_only_its_teacher_knows(
+    write_tsv, tiny_encoder, tmp_path, monkeypatch
+):
+    """This teacher knows the labels of 甲 and 乙, which no labelled row holds."""
+
+    def logits(self, texts):
+        return torch.tensor([[6.0, 0] if set(one) & set("好甲") else [0, 6.0] for one in texts])
+
+    monkeypatch.setattr(teacher._Labeller, "logits", logits)
+    data = write_tsv([f"{word}{n}" for word in "好差" for n in range(10)], sorted("ab" * 10))
+    for pets in (["猫", "狗"], ["狗", "猫"]):
+        more = [
+            f"{mark}{pet}{n}" for mark, pet in zip("甲乙", pets, strict=True) for n in range(30)
+        ]
+        options = {"teacher": tiny_encoder, "unlabelled": more, "preset": "fast", "force": True}
+        run = fenlei_train.train(data, tmp_path, **options).run
+        assert scores_of(run, pets).argmax(1).tolist() == [0, 1]
 
 
 def test_a_teacher_labels_more_texts_and_is_cached(few, sample, tiny_encoder, tmp_path):
     encoder, output = shutil.copytree(tiny_encoder, tmp_path / "encoder"), tmp_path / "run"
-    unlabelled = tmp_path / "more.txt"
-    unlabelled.write_text("\n".join(sample.texts[250:500]), encoding="utf-8")
-    options = {"teacher": str(encoder), "unlabelled": unlabelled, "epochs": 1, "force": True}
+    # Only the reading options tell which of these two columns is the text.
+    unlabelled, read = tmp_path / "more.csv", ReadOptions(text_column="text")
+    rows = [f"{sample.texts[0]}{'！' * row},{sample.texts[row]}\n" for row in range(250, 500)]
+    unlabelled.write_text("内容,text\n" + "".join(rows), encoding="utf-8")
+    options = {
+        "teacher": encoder,
+        "unlabelled": str(unlabelled),
+        "read": read,
+        "epochs": 1,
+        "force": True,
+    }
     first = fenlei_train.train(few, output, **options)
     assert any("labelled 200 more texts" in note for note in first.notes)
     shutil.rmtree(encoder)

@@ -7,15 +7,16 @@ from msgspec import Struct
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.data import Dataset
 from fenlei.errors import DataError
+from fenlei.text.rules import CLEANING
 from fenlei_train.architectures.fold import linear, plan, vocabulary
 from fenlei_train.architectures.network import probabilities
+from fenlei_train.fit import label_names
 from fenlei_train.loop import Task
-from fenlei_train.rows.examples import Examples, duplicate_groups, groups_by_label
-from fenlei_train.rows.preparing import label_names
+from fenlei_train.rows.examples import Examples
+from fenlei_train.rows.splitting import FOLDS, fold_of_rows
 from fenlei_train.settings import Settings
 from fenlei_train.tuning import calibration
 
-FOLDS = 5
 _COST = 0.3  # low, so that the model does not bend to wrong labels
 
 
@@ -28,7 +29,7 @@ class Suspect(Struct, frozen=True):
 
 
 class Repeat(Struct, frozen=True):
-    """Rows whose texts differ at most in script, width, case or spaces."""
+    """Rows whose texts differ at most in script, width, case, spaces or what cleaning drops."""
 
     text: str
     rows: list[int]
@@ -45,22 +46,21 @@ def audit(
     data: Dataset, *, multi_label: bool = False, on_progress: OnProgress = ignore_progress
 ) -> Audit:
     labels = label_names(data)
-    examples = Examples.of(data.texts, data.labels, labels)
-    groups = [group for stratum in groups_by_label(examples, seed=0) for group in stratum]
+    examples = Examples.of(data.texts, data.labels, labels, CLEANING)
+    groups = examples.duplicate_groups()
     if len(groups) < 2 * FOLDS:
         raise DataError(f"{data.source}: an audit needs {2 * FOLDS} different texts or more.")
-    fold_of_row = np.empty(len(examples), np.intp)
-    for index, group in enumerate(groups):
-        fold_of_row[group] = index % FOLDS  # duplicates must not vouch for each other
+    fold_of_row = fold_of_rows(examples, 0, FOLDS)  # duplicates must not vouch for each other
 
     sizes = plan.make(Task(examples, examples, Settings(multi_label=multi_label)))
-    known = vocabulary.choose(examples, sizes)
+    known = vocabulary.choose(examples, sizes, [])
     margins = torch.empty(len(examples), len(labels))
     on_progress("Auditing", 0, FOLDS)
     for fold in range(FOLDS):
         held, rest = np.flatnonzero(fold_of_row == fold), np.flatnonzero(fold_of_row != fold)
-        head = linear.Problem(known, examples.take(rest)).solve(_COST)
-        margins[held] = head.logits(linear.features(known, examples.take(held)))
+        problem = linear.Problem(known, examples.take(rest), [])
+        features = problem.features(examples.take(held))
+        margins[held] = torch.from_numpy(problem.svm(_COST).logits(features))
         on_progress("Auditing", fold + 1, FOLDS)
     logits = calibration.blend([margins], [3.0], examples, multi_label).logits
     scores, truth = probabilities(logits, multi_label).numpy(), examples.dense_targets() > 0
@@ -82,7 +82,7 @@ def audit(
     ]
     duplicates: list[Repeat] = []
     conflicts: list[Repeat] = []
-    for group in duplicate_groups(data.texts):
+    for group in groups:
         if len(group) > 1:
             names = [sorted(data.labels[row]) for row in group]
             repeat = Repeat(data.texts[group[0]], [int(data.rows[row]) for row in group], names)

@@ -1,6 +1,7 @@
 """The pretrained knowledge that ships with fenlei: how characters fold, and a vector for each
 common character and word. scripts/build_lexicon.py makes the file."""
 
+import unicodedata
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from fenlei._util.arrays import Floats
+from fenlei import text
+from fenlei._util.arrays import Floats, Ints
 
 PATH = Path(__file__).parent / "data" / "lexicon.safetensors"
 
@@ -27,6 +29,11 @@ class Lexicon:
     _steps: Floats
 
     @cached_property
+    def spellings(self) -> Ints:
+        """The code points of the characters, then of the words, padded with zeros."""
+        return text.encode(self.characters + self.words).padded()
+
+    @cached_property
     def vectors(self) -> Floats:
         """Unit vectors: of the characters, then of the words."""
         levels = np.concatenate(np.divmod(self._codes, _LEVELS), axis=1).astype(np.float32)
@@ -41,12 +48,20 @@ def load() -> Lexicon:
     arrays = load_file(PATH)
     entries = arrays["entries"].tobytes().decode().split("\n")
     return Lexicon(
-        dict(arrays["folding"].tolist()),
+        _without_accents(dict(arrays["folding"].tolist())),
         [entry for entry in entries if len(entry) == 1],
         [entry for entry in entries if len(entry) > 1],
         arrays["codes"],
         arrays["steps"],
     )
+
+
+def _without_accents(folding: dict[int, int]) -> dict[int, int]:
+    """Cleaning drops an accent that is stored apart, so a letter that holds one must lose it."""
+    for code in (*range(0xC0, 0x500), *range(0x1E00, 0x2000)):  # Latin, Greek and Cyrillic
+        if (letter := ord(unicodedata.normalize("NFD", chr(code))[0])) != code:
+            folding[code] = folding.get(letter, letter)
+    return {code: folding.get(folded, folded) for code, folded in folding.items()}
 
 
 def save(folding: dict[int, int], entries: list[str], vectors: Floats) -> None:

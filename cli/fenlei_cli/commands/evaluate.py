@@ -74,7 +74,7 @@ def evaluate(
 
 
 def _outcome(classifier: Classifier, dataset: Dataset) -> Outcome:
-    return Outcome(classifier.decider, classifier.predict_proba(dataset.texts), dataset.labels)
+    return Outcome(classifier.space, classifier.predict_proba(dataset.texts), dataset.labels)
 
 
 def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fenlei._util.messages import printable
-from fenlei.data import LEVEL_SEPARATOR
 from fenlei.data.dataset import Dataset, read_as_found
 from fenlei.errors import InputError
+from fenlei.spec import LEVEL_SEPARATOR
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 from fenlei_cli.terminal import print_table, results
 

@@ -3,14 +3,14 @@
 import os
 import sys
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
 from cyclopts import Parameter, validators
 
 import fenlei
-from fenlei._util.files import check_output
+from fenlei._util.files import claimed_output
 from fenlei._util.messages import printable
 from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.data import writers
@@ -34,6 +34,7 @@ def predict(
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     force: bool = False,
     backend: str = "auto",
+    threshold: float | None = None,
     top_k: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     explain: bool = False,
     ray: str | None = None,
@@ -53,6 +54,8 @@ def predict(
         Replace the output if it exists.
     backend
         auto, native, onnx, cuda or tensorrt.
+    threshold
+        The score that a label needs, in place of the one in the model.
     top_k
         Also give this many best labels, with their scores.
     explain
@@ -60,9 +63,19 @@ def predict(
     ray
         Score on the Ray cluster whose head is at this HOST:PORT.
     """
-    if output:
-        _check_output(output, model, file, force)
-    labeller = Labeller(fenlei.load(model, backend), top_k, explain)
+    with _claimed(output, model, file, force) if output else nullcontext():
+        labeller = Labeller(fenlei.load(model, backend, threshold=threshold), top_k, explain)
+        _predict(labeller, model, file, output, ray, read)
+
+
+def _predict(
+    labeller: Labeller,
+    model: Path,
+    file: Path,
+    output: Path | None,
+    ray: str | None,
+    read: ReadFlags,
+) -> None:
     if typed := file == STDIN and sys.stdin.isatty():
         if ray is not None:
             raise InputError("--ray needs a file, a folder or a pipe to read.")
@@ -115,7 +128,7 @@ def _write(labelled: _Labelled, output: Path | None, stdout: TextIO, *, quiet: b
             writers.write_json_lines(chunks, stdout.buffer)
 
 
-def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
+def _claimed(output: Path, model: Path, file: Path, force: bool) -> AbstractContextManager[None]:
     writers.check_format(output)
     inputs = [model] if model.is_file() else []  # a run folder is a fair place for an output
     if file == STDIN:
@@ -124,7 +137,7 @@ def _check_output(output: Path, model: Path, file: Path, force: bool) -> None:
         inputs += [output] if is_stdin else []
     else:
         inputs.append(file)
-    check_output(output, force=force, inputs=inputs)
+    return claimed_output(output, force=force, inputs=inputs)
 
 
 def _output_chunks(

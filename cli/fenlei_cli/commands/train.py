@@ -1,8 +1,7 @@
 """`fenlei train`, which trains and then exports."""
 
-import re
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,17 +9,45 @@ from cyclopts import Parameter
 
 import fenlei_export
 import fenlei_train
-from fenlei.errors import InputError
+from fenlei.spec import AlphabetName
 from fenlei_cli.commands.export import Output, print_export
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
 from fenlei_cli.terminal import ProgressBar, remark
 from fenlei_train.architectures import ARCHITECTURES
-from fenlei_train.settings import PaperOptions, Preset
+from fenlei_train.settings import Device, Preset, Symbols, Vectors
 
 _ARCH_HELP = "\n\n".join(f"{name}: {entry.summary}." for name, entry in ARCHITECTURES.items())
-_NO_PAPER_OPTIONS = PaperOptions()
 # Help shows the options without a group first, and then the groups by name.
 _TUNING = Parameter(group="Running and tuning")
+_Flag = Annotated[bool, Parameter(show_default=False)]
+
+
+@Parameter(name="*", group="The papers' architectures (all but fold)")
+@dataclass(frozen=True, kw_only=True)
+class PaperOptions:
+    alphabet: AlphabetName = "hanzi"
+    """What Chinese text is read as: characters, words, or pinyin as zho1ng (a) or zhong1 (b)."""
+
+    symbols: Symbols = 42
+    """The size of the pinyin alphabet. The larger has all of ASCII's punctuation."""
+
+    segment: _Flag = False
+    """Put spaces between words, and in pinyin only there."""
+
+    augment: _Flag = False
+    """Train on each row in both pinyin formats."""
+
+    vectors: Vectors = "learned"
+    """Each symbol's vector: learned with the network, or made from the training rows and fixed."""
+
+    dimensions: int | None = None
+    """The length of those vectors. By default 1024 for one-hot-pca and 50 for word2vec."""
+
+    no_shuffle: _Flag = False
+    """Leave out Falcon's channel shuffle."""
+
+
+_NO_PAPER_OPTIONS = PaperOptions()
 
 
 def train(
@@ -30,6 +57,8 @@ def train(
     output: Output,
     dev: Path | None = None,
     multi_label: bool = False,
+    hierarchy: bool = False,
+    off_topic: Path | None = None,
     preset: Preset = "accurate",
     min_precision: float | None = None,
     max_size: str | None = None,
@@ -38,9 +67,10 @@ def train(
     epochs: Annotated[int | None, _TUNING] = None,
     class_weight: Annotated[list[str] | None, _TUNING] = None,
     typos: Annotated[bool, _TUNING] = False,
+    no_cleaning: Annotated[bool, _TUNING] = False,
     teacher: Annotated[str | None, _TUNING] = None,
     unlabelled: Annotated[Path | None, _TUNING] = None,
-    device: Annotated[str, _TUNING] = "auto",
+    device: Annotated[Device, _TUNING] = "auto",
     profile: Annotated[str | None, _TUNING] = None,
     resume: Annotated[bool, _TUNING] = False,
     arch: Annotated[str, Parameter(help=_ARCH_HELP, group="The architecture")] = "fold",
@@ -52,69 +82,45 @@ def train(
     Args:
         data: Labelled files.
         output: The run folder to write.
-        dev: Labelled rows to tune and report on. By default a tenth of DATA is held out.
+        dev: Labelled rows to tune and report on. By default they are taken from DATA.
         preset: fast leaves out fold's convolution: quicker to train and to run, and less accurate.
         seed: The same seed, data and machine give the same model.
         epochs: The most passes over the data. By default it follows from the data's size.
             Training ends sooner if half of them, and at least four, bring no gain on dev.
         multi_label: A row may have several labels.
+        hierarchy: Labels are paths of a tree, as parent##child or from a repeated --label-column.
+        off_topic: Texts that belong to no label. Texts like them then get none.
+        no_cleaning: Read texts as they are, with their spaces, markup, links and signatures.
         class_weight: LABEL=W: missing this label costs W times as much. May be repeated.
         typos: Also learn from each row with homophone typos, as a pinyin keyboard makes them.
         min_precision: Answer "unsure" where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, such as 1MB.
         teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
         unlabelled: More texts for the teacher to label.
-        device: auto, cpu or cuda.
+        device: auto uses a GPU if one works.
         profile: A memory budget to train within: a profile's name or a TOML file.
         resume: Go on with an interrupted run.
         force: Replace an existing run, once the new one is ready.
     """
-    class_weights = dict(map(_class_weight, class_weight or []))
-    size = _bytes(max_size) if max_size else None
+    options = locals() | asdict(papers)
+    del options["papers"]
     # Whatever export lacks is said now, not after training.
     exporter = fenlei_export.export
     import onnxruntime  # noqa: F401
 
+    from fenlei.modelfile import FILE_NAME
     from fenlei_cli.commands.evaluate import print_evaluation
 
     exports = []
     with closing(ProgressBar()) as bar:
         trained = fenlei_train.train(
-            data,
-            output,
-            dev=dev,
-            read=read,
-            force=force,
-            resume=resume,
+            **options,
             report=remark,
             on_progress=bar,
-            then=lambda draft: exports.append(exporter(draft)),
-            arch=arch,
-            preset=preset,
-            seed=seed,
-            epochs=epochs,
-            multi_label=multi_label,
-            class_weights=class_weights,
-            typos=typos,
-            min_precision=min_precision,
-            max_size=size,
-            teacher=teacher,
-            unlabelled=unlabelled,
-            device=device,
-            profile=profile,
-            **asdict(papers),
+            then=lambda run, draft: exports.append(exporter(run, draft / FILE_NAME)),
         )
-    print_evaluation(trained.dev, "On the dev rows")
-    print_export(replace(exports[0], path=output / exports[0].path.name))
-
-
-def _class_weight(pair: str) -> tuple[str, float]:
-    if not (match := re.fullmatch(r"(.+)=(\d*\.?\d+)", pair)):
-        raise InputError(f"--class-weight takes LABEL=NUMBER, such as 投诉=3, not {pair!r}.")
-    return match[1], float(match[2])
-
-
-def _bytes(size: str) -> int:
-    if not (match := re.fullmatch(r"(\d*\.?\d+) ?([KM])B?", size.upper())):
-        raise InputError(f"--max-size takes a size such as 800KB or 1.5MB, not {size!r}.")
-    return max(1, int(float(match[1]) * {"K": 1e3, "M": 1e6}[match[2]]))
+    if trained.dev:
+        estimated = trained.run.info.training["cross_validated"]
+        title = "By cross-validation: of models that had not seen these rows" if estimated else None
+        print_evaluation(trained.dev, title or "On the dev rows")
+    print_export(replace(exports[0], path=output / FILE_NAME))

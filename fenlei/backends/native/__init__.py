@@ -15,7 +15,7 @@ from fenlei._util.machine import usable_cores
 from fenlei.backends import Options
 from fenlei.backends.native import kernel
 from fenlei.backends.native.folding import fold_tables
-from fenlei.errors import BackendError, InputError
+from fenlei.errors import BackendError, InputError, option
 from fenlei.modelfile import ModelFile
 
 _PIECE = 20_000  # characters that a thread takes at a time: about half a millisecond of work
@@ -31,10 +31,9 @@ class NativeBackend:
     def __init__(self, file: ModelFile, threads: int | None = None) -> None:
         self._tables = fold_tables(file)
         self._labels = len(file.info.labels)
-        self._multi_label = file.info.multi_label
         self._threads = threads
         no_scores = np.empty((0, self._labels), np.float32)
-        self._kernel = compile_for(kernel.score_texts, b"", self._tables, False, no_scores)
+        self._kernel = compile_for(kernel.score_texts, b"", self._tables, no_scores)
 
     def scores(self, texts: list[str]) -> Floats:
         scores = np.empty((len(texts), self._labels), np.float32)
@@ -43,7 +42,7 @@ class NativeBackend:
         return scores
 
     def _fill(self, texts: list[str], scores: Floats) -> None:
-        if not self._kernel(text.join(texts, "\0"), self._tables, self._multi_label, scores):
+        if not self._kernel(text.join(texts, "\0"), self._tables, scores):
             self._fill([one.replace("\0", "") for one in texts], scores)
 
     def _share_out(self, texts: list[str], scores: Floats) -> bool:
@@ -76,10 +75,10 @@ class NativeBackend:
 
 
 def open_backend(file: ModelFile, options: Options) -> NativeBackend:
-    if file.info.architecture != "fold":
+    if file.info.traits.cost != "light":
         raise BackendError(
             f"{file.path}: the native backend runs only fold models, and this one is "
-            f"{file.info.architecture}. Use --backend onnx."
+            f"{file.info.architecture}. Use {option('backend', 'onnx')}."
         )
     return NativeBackend(file, options.threads)
 

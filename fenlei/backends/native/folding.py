@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei import spec
-from fenlei._util.arrays import Floats
-from fenlei.backends.native.kernel import HEAD_LANES, LANES, MAP_LANES, Tables
+from fenlei._util.arrays import Floats, Ints
+from fenlei.backends.native.kernel import HEAD_LANES, LANES, MAP_LANES, NODE_BITS, Tables
 from fenlei.modelfile import ModelFile, tables
+from fenlei.text.cleaning import compile_rules
 
 _BLOCK = 4096  # rows folded at a time, so that no wide table is ever whole in floats
 _NO_LABEL = -1e30  # the logit of a lane that only pads
@@ -28,18 +29,20 @@ class _Convolution(NamedTuple):
 
 
 def fold_tables(file: ModelFile) -> Tables:
+    if (counting := file.info.counting) is None:
+        raise file.damaged("it does not say how n-grams are counted")
     symbols = tables.symbol_of_code_point(file)
     trie = tables.indices(file, "trie", None, 3)
     slots = tables.indices(file, "slots", None, 1)
     convolution = _read_convolution(file, len(trie))
     ngrams = tables.vectors(file, "ngrams", len(trie))
-    maps, labels = len(convolution.bias), len(file.info.labels)
+    maps, labels = len(convolution.bias), file.info.logits
     head = tables.numbers(file, "head_weight", maps + ngrams.shape[1], labels)
 
     symbol_limit = min(len(convolution.characters), len(trie), 2**16)
     tables.check_range(file, "alphabet.symbols", symbols, symbol_limit)
     tables.check_range(file, "trie", trie[:, spec.BASE], len(slots))
-    tables.check_range(file, "slots", slots, len(trie))
+    tables.check_range(file, "slots", slots, min(len(trie), 1 << NODE_BITS - 1))
     tables.check_range(file, "trie", trie[:, spec.WORD], len(convolution.words))
 
     by_map, by_column = head[:maps], head[maps:]
@@ -49,7 +52,8 @@ def fold_tables(file: ModelFile) -> Tables:
     head_rows = wide_maps + _round_up(len(by_column), LANES) + 1
     exact = file.info.precision == "fp32"
     map_type, ngram_type = (np.float32, np.float32) if exact else (np.int8, np.int16)
-    folded = _allocate(
+    sparse_labels, sparse_weights = _read_sparse(file, len(trie))
+    arrays = _allocate(
         symbols=(symbols.shape, np.uint16),
         trie=(trie.shape, np.uint32),
         slots=((len(slots),), np.uint32),
@@ -57,9 +61,21 @@ def fold_tables(file: ModelFile) -> Tables:
         words=((len(convolution.words), wide_maps), map_type),
         ngrams=((len(trie), columns), ngram_type),
         units=((columns,), np.float32),
+        sparse_labels=(sparse_labels.shape, np.uint16),
+        sparse_weights=(sparse_weights.shape, np.float32),
         affine=((2, wide_maps), np.float32),
         head=((-(-labels // HEAD_LANES), head_rows, HEAD_LANES), np.float32),
     )
+    folded = Tables(
+        cleaner=compile_rules(file.info.cleaning),
+        repeats=np.array(counting.weights(), np.float32),
+        length_terms=counting.length_terms,
+        logits=labels,
+        multi_label=file.info.multi_label,
+        characters_apart=counting.characters_apart,
+        **arrays,
+    )
+    folded.sparse_labels[...], folded.sparse_weights[...] = sparse_labels, sparse_weights
     folded.symbols[...], folded.trie[...], folded.slots[...] = symbols, trie, slots.ravel()
     _fold_convolution(convolution, folded, exact)
 
@@ -75,6 +91,18 @@ def fold_tables(file: ModelFile) -> Tables:
     wide_head[-1, :labels] = tables.numbers(file, "head_bias", labels)
     folded.head[...] = np.split(wide_head, len(folded.head), axis=1)
     return folded
+
+
+def _read_sparse(file: ModelFile, nodes: int) -> tuple[Ints, Floats]:
+    if not file.has_table("sparse.blocks"):
+        return np.empty((nodes, 0), np.int32), np.empty((nodes, 0), np.float32)
+    weights = tables.vectors(file, "sparse.weights", nodes)
+    blocks, places = (
+        tables.numbers(file, f"sparse.{name}", *weights.shape) for name in ("blocks", "places")
+    )
+    labels = (blocks * spec.label_block(file.info.logits) + places).astype(np.int32)
+    tables.check_range(file, "sparse.blocks", labels, file.info.logits)
+    return labels, weights
 
 
 def _read_convolution(file: ModelFile, nodes: int) -> _Convolution:
@@ -113,7 +141,7 @@ def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def _allocate(**layouts: tuple[tuple[int, ...], type[np.generic]]) -> Tables:
+def _allocate(**layouts: tuple[tuple[int, ...], type[np.generic]]) -> dict[str, Any]:
     """Zeros, each table starting on a cache line, in one block that huge pages can cover."""
     sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layouts.values()]
     memory = np.zeros(sum(sizes) + 2 * _HUGE_PAGE + len(sizes) * _CACHE_LINE, np.uint8)
@@ -121,7 +149,7 @@ def _allocate(**layouts: tuple[tuple[int, ...], type[np.generic]]) -> Tables:
     for (name, (shape, kind)), size in zip(layouts.items(), sizes, strict=True):
         arrays[name] = memory[start : start + size].view(kind).reshape(shape)
         start += _round_up(size, _CACHE_LINE)
-    return Tables(**arrays)
+    return arrays
 
 
 def _peaks(values: Floats) -> Floats:

@@ -27,7 +27,7 @@ class TensorRtBackend(BucketedBackend):
         trt.checked(engine, f"load the engine for {file.path}")
 
         slots = [
-            ExecutionSlot(trt, engine, self.limits, self.widths)
+            ExecutionSlot(trt, engine, self.limits, file.outputs)
             for _ in range(self.limits.contexts)
         ]
         self.memory = len(file.content) + sum(slot.memory for slot in slots)
@@ -36,10 +36,10 @@ class TensorRtBackend(BucketedBackend):
             self._idle.put(slot)
         self.check_shapes()
 
-    def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
+    def run(self, batch: Ints) -> Floats:
         slot = self._idle.get()
         try:
-            return slot.run(batch, outputs)
+            return slot.run(batch)
         finally:
             self._idle.put(slot)
 

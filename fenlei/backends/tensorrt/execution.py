@@ -66,7 +66,7 @@ class ExecutionSlot:
         for index, width in buckets if limits.cuda_graphs else ():
             self._graphs[1, width] = self._capture(self._context(index), (1, width))
 
-    def run(self, batch: Ints, outputs: list[str]) -> list[Floats]:
+    def run(self, batch: Ints) -> Floats:
         kinds, source = cuda.cudaMemcpyKind, self._buffers[spec.INPUT_NAME]
         source.host[: batch.size] = batch.ravel()
         self._copy(
@@ -76,14 +76,11 @@ class ExecutionSlot:
             call(cuda.cudaGraphLaunch, self._graphs[batch.shape][0], self._stream)
         else:
             self._enqueue(self._contexts[batch.shape[1]], batch.shape)
-        results = []
-        for name in outputs:
-            host, device = self._buffers[name]
-            host = host[: len(batch) * self._widths[name]]
-            self._copy(host.ctypes.data, device, host.nbytes, kinds.cudaMemcpyDeviceToHost)
-            results.append(host.reshape(len(batch), -1))
+        host, device = self._buffers[spec.OUTPUT_NAME]
+        host = host[: len(batch) * self._widths[spec.OUTPUT_NAME]]
+        self._copy(host.ctypes.data, device, host.nbytes, kinds.cudaMemcpyDeviceToHost)
         call(cuda.cudaStreamSynchronize, self._stream)
-        return [result.copy() for result in results]
+        return host.reshape(len(batch), -1).copy()
 
     def _copy(self, target: int, source: int, size: int, kind: object) -> None:
         call(cuda.cudaMemcpyAsync, target, source, size, kind, self._stream)

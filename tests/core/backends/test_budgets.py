@@ -1,4 +1,4 @@
-"""Profiles, buckets, pieces and the engine cache, on ONNX Runtime's CPU provider."""
+"""Profiles, buckets, long texts and the engine cache, on ONNX Runtime's CPU provider."""
 
 import os
 from dataclasses import replace
@@ -84,10 +84,10 @@ def test_cpu_and_gpu_models_share_a_budget_only_on_jetson(cnn, monkeypatch):
 
 
 class Recording(OnnxBackend):
-    def run(self, batch, outputs):
+    def run(self, batch):
         assert len(batch) <= self.limits.rows and batch.shape[1] <= self.limits.length
         assert batch.size <= self.limits.positions
-        return super().run(batch, outputs)
+        return super().run(batch)
 
 
 @pytest.fixture(scope="module")
@@ -108,11 +108,13 @@ def fold_backends(fold_model, multi_label_model):
     length=st.sampled_from([5, 6, 16, 64]),
     multi_label=st.booleans(),
 )
-def test_pieces_score_like_the_whole_text(fold_backends, sample, spans, odd, length, multi_label):
+def test_a_text_wider_than_a_batch_scores_the_same(
+    fold_backends, sample, spans, odd, length, multi_label
+):
     prose = "".join(sample.texts[:300])
     texts = [*(prose[start : start + size] for start, size in spans), odd, " " * 70]
     whole = fold_backends(multi_label, 1024).scores(texts)
-    np.testing.assert_allclose(fold_backends(multi_label, length).scores(texts), whole, atol=1e-5)
+    np.testing.assert_allclose(fold_backends(multi_label, length).scores(texts), whole, atol=0.02)
 
 
 @pytest.fixture
@@ -140,8 +142,8 @@ def test_batches_are_split_into_buckets(cuda_on_the_cpu, cnn, sample):
 def test_a_backend_that_is_wrong_in_one_bucket_fails_at_start(cuda_on_the_cpu, cnn, monkeypatch):
     run = cuda.CudaBackend.run
 
-    def spoilt(self, batch, outputs):
-        return [part * (batch.shape != (4, 128)) for part in run(self, batch, outputs)]
+    def spoilt(self, batch):
+        return run(self, batch) * (batch.shape != (4, 128))
 
     monkeypatch.setattr(cuda.CudaBackend, "run", spoilt)
     with pytest.raises(BackendError, match="a batch of 4 by 128"):

@@ -19,13 +19,13 @@ def limits(file):
     return budget.plan(file, profiles.find("edge-4gb"), on_gpu=True)
 
 
-@pytest.mark.parametrize("arch", [*ARCHITECTURES, "fast"])
+@pytest.mark.parametrize("arch", [*ARCHITECTURES, "fast", "packed"])
 def test_fp16_engines_build_for_sm75_and_sm86(rtx, converted, arch):
     file = converted(arch, "fp16")
     assert building.build(rtx, file, limits(file), ["SM75", "SM86"]).startswith(MAGIC)
 
 
-@pytest.mark.parametrize("arch", ["fold", "char-cnn", "falcon"])
+@pytest.mark.parametrize("arch", ["fold", "packed", "char-cnn", "falcon"])
 def test_int8_engines_build_for_sm86(rtx, converted, arch):
     file = converted(arch, "int8")
     assert building.build(rtx, file, limits(file), ["SM86"]).startswith(MAGIC)

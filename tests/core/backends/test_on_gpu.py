@@ -30,11 +30,11 @@ def name(request):
 
 
 @pytest.mark.parametrize(("arch", "precision"), CASES)
-def test_scores_equal_pytorchs(name, converter, converted, sample, arch, precision):
+def test_scores_equal_pytorchs(name, converter, converted, sample, in_pytorch, arch, precision):
     options = backends.Options(profile="edge-4gb")
     backend = backends.open_backend(converted(arch, precision), name, options)
     texts = parity.ODD_TEXTS + sample.texts[:600]
-    expected = parity.reference(converter(arch).scorer, texts)
+    expected = in_pytorch(converter(arch).trained, texts)
     np.testing.assert_allclose(
         backend.scores(texts), expected, atol=0.1 if precision == "int8" else 0.02
     )

@@ -1,11 +1,12 @@
 """The seam between an architecture and the rest of training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from torch import Tensor
+import torch
 
+from fenlei.spec import Counting, Traits
 from fenlei_train import loop
 from fenlei_train.architectures import network
 from fenlei_train.architectures.network import Network
@@ -13,21 +14,27 @@ from fenlei_train.loop import Recipe, Task
 from fenlei_train.tuning import calibration
 
 
-class Fitted(NamedTuple):
-    network: Network  # calibrated, on the CPU
-    dev_logits: Tensor  # from before any fit that saw the dev rows
-
-
 class Architecture(NamedTuple):
     network: type[Network]
-    fit: Callable[[Task], Fitted]
+    # A network for each task, on the CPU. All are calibrated alike, on all the tasks' dev rows.
+    fit: Callable[[Sequence[Task]], list[Network]]
+    traits: Traits = Traits()
+    counting: Counting | None = None  # if it pools n-grams over the whole text
 
 
-def fit_and_calibrate(model: Network, task: Task, recipe: Recipe) -> Fitted:
+def fit_and_calibrate(
+    tasks: Sequence[Task], build: Callable[[Task], tuple[Network, Recipe]]
+) -> list[Network]:
     """The whole of `fit` for an architecture that is one network, trained end to end."""
-    epochs = task.settings.epochs or recipe.epochs
-    loop.fit(model, task, replace(recipe, epochs=epochs, max_length=model.shape.max_length))
-    logits = network.run(model, task.dev.encoded.cut(model.shape.max_length))
-    blend = calibration.blend([logits], [1.0], task.dev, task.multi_label)
-    model.rescale(blend.factors[0], blend.shift)
-    return Fitted(model, blend.logits)
+    models, logits = [], []
+    for task in tasks:
+        torch.manual_seed(task.settings.seed)
+        model, recipe = build(task)
+        epochs, longest = task.settings.epochs or recipe.epochs, model.shape.max_length
+        loop.fit(model, task, replace(recipe, epochs=epochs, max_length=longest))
+        models.append(model)
+        logits.append(network.run(model, task.dev.encoded.cut(longest)))
+    blend = calibration.blend([torch.cat(logits)], [1.0], loop.all_dev(tasks), task.multi_label)
+    for model in models:
+        model.rescale(blend.factors[0], blend.shift)
+    return models

@@ -60,14 +60,15 @@ class Network(nn.Module):
 class Scorer(nn.Module):
     """The graph of a model file: a network's probabilities, and zeros for a blank text."""
 
-    def __init__(self, network: Network, multi_label: bool) -> None:
+    def __init__(self, network: Network, info: spec.ModelInfo) -> None:
         super().__init__()
-        self.network = network
-        self.multi_label = multi_label
+        self.network, self.info = network, info
 
     def forward(self, code_points: Tensor) -> Tensor:
         symbols = self.network.read(code_points)
-        scores = probabilities(self.network.logits(symbols), self.multi_label)
+        scores = probabilities(self.network.logits(symbols), self.info.multi_label)
+        if self.info.off_topic:
+            scores = scores[:, :-1]
         return scores * (symbols.amax(1, keepdim=True) > spec.SPACE)
 
 
@@ -83,10 +84,10 @@ def uniform(inputs: int, outputs: int) -> Tensor:
 
 @torch.no_grad()
 def run(module: nn.Module, encoded: text.Encoded) -> Tensor:
-    """`module`'s row for each text, in evaluation mode, on the CPU. There must be a text."""
+    """`module`'s row for each text, in evaluation mode, on the CPU."""
     module.eval()
     device = next(module.parameters()).device
-    outputs = torch.empty(0)
+    outputs = torch.empty(0)  # which `torch.cat` takes beside any shape
     for rows, batch in encoded.batches(_BUDGET):
         part = module(torch.from_numpy(batch).to(device)).float().cpu()
         if not len(outputs):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,15 +16,17 @@ from torch.nn import functional
 
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.backends import profiles
-from fenlei.errors import DataError, InputError
+from fenlei.errors import DataError, InputError, option
 from fenlei.text import Encoded, Indices
 from fenlei_train.architectures import network
 from fenlei_train.loop import checkpoint
 from fenlei_train.loop.checkpoint import Epoch, Progress, Saved
+from fenlei_train.loop.devices import choose_device
 from fenlei_train.loop.feeding import Feed
+from fenlei_train.loop.processes import ProcessGroup
 from fenlei_train.loop.stepping import Stepper, Steps, claim_memory, positions_within
-from fenlei_train.loop.team import Team
 from fenlei_train.rows.examples import Examples
+from fenlei_train.rows.filler import Surrounded
 from fenlei_train.settings import Settings
 
 
@@ -47,13 +49,13 @@ class Task:
     """What an architecture is asked to learn."""
 
     train: Examples
-    dev: Examples
+    dev: Examples  # may be empty
     settings: Settings
-    # The dev rows were split off the user's training file, so a last fit may learn from them.
-    dev_is_spare: bool = False
+    labels: list[str] = field(default_factory=list)
+    filler: list[str] = field(default_factory=list)  # cleaned: see `rows.filler`
     checkpoints: Path | None = None
     on_progress: OnProgress = ignore_progress
-    team: Team = field(default_factory=Team)
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     history: list[Epoch] = field(default_factory=list)
 
     @property
@@ -61,14 +63,8 @@ class Task:
         return self.settings.multi_label
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in ("cpu", "cuda"):
-        raise InputError(f"--device must be auto, cpu or cuda, not {name!r}.")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: PyTorch finds no GPU here.")
-    return torch.device(name)
+def all_dev(tasks: Sequence[Task]) -> Examples:
+    return sum((task.dev for task in tasks[1:]), tasks[0].dev)
 
 
 def row_losses(logits: Tensor, targets: Tensor, multi_label: bool, smoothing: float = 0) -> Tensor:
@@ -79,7 +75,7 @@ def row_losses(logits: Tensor, targets: Tensor, multi_label: bool, smoothing: fl
 
 def fit(model: nn.Module, task: Task, recipe: Recipe, stage: str = "network") -> None:
     """Train `model`, from code points to logits, and leave it on the CPU at its best epoch."""
-    team, path = task.team, task.checkpoints and task.checkpoints / f"{stage}.safetensors"
+    processes, path = task.processes, task.checkpoints and task.checkpoints / f"{stage}.safetensors"
     saved = checkpoint.read(path) if path else None
     # Checking on dev after each epoch should cost less than the epoch.
     shuffled = np.random.default_rng(0).permutation(len(task.dev))
@@ -87,59 +83,61 @@ def fit(model: nn.Module, task: Task, recipe: Recipe, stage: str = "network") ->
 
     def on_step(step: int) -> None:
         description = "Training"
-        if state.epochs:
+        if state.epochs and len(watched):
             description = f"Epoch {state.done}: dev {state.epochs[-1].dev_score:.1%}"
         task.on_progress(description, step, epochs.total)
 
-    with _explained(team):
+    with _explained(processes):
         # The caller's function may not pickle.
-        team.tell((model, replace(task, on_progress=ignore_progress), recipe, saved))
+        processes.broadcast((model, replace(task, on_progress=ignore_progress), recipe, saved))
         epochs = _Epochs(model, task, recipe, saved)
         state = epochs.progress
         while state.done < recipe.epochs and not _stalled(state, recipe):
-            team.tell(state.done)
+            processes.broadcast(state.done)
             loss = epochs.run(state.done, on_step)
             epoch = _measure(model, watched, task.multi_label, recipe, loss)
             state.epochs.append(epoch)
-            if _is_best(state, recipe):
+            if not len(watched) or _is_best(state, recipe):
                 state.best_epoch, state.best = state.done, copy.deepcopy(model.state_dict())
             if path:
                 checkpoint.write(path, state, model, epochs.optimiser)
     on_step(epochs.total)  # also after an early stop
     model.load_state_dict(state.best)
     model.cpu().eval()
-    task.history[:] = state.epochs
+    task.history[:] = state.epochs if len(watched) else []
 
 
-def follow(team: Team) -> None:
-    """Share the steps of every `fit` in the team's first process, until that one ends."""
-    with _explained(team):
-        order = team.listen()
-        while order is not None:
-            model, task, recipe, saved = order
-            epochs = _Epochs(model, replace(task, team=team), recipe, saved)
-            while isinstance(order := team.listen(), int):
-                epochs.run(order, lambda _: None)
+def follow(processes: ProcessGroup) -> None:
+    """Share the steps of every `fit` in the group's first process, until that one ends."""
+    with _explained(processes):
+        message = processes.receive()
+        while message is not None:
+            model, task, recipe, saved = message
+            epochs = _Epochs(model, replace(task, processes=processes), recipe, saved)
+            while isinstance(message := processes.receive(), int):
+                epochs.run(message, lambda _: None)
 
 
 @contextmanager
-def _explained(team: Team) -> Iterator[None]:
+def _explained(processes: ProcessGroup) -> Iterator[None]:
     try:
-        with team.together():
+        with processes.failing_together():
             yield
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU's memory, or the profile's share of it, is too small for this model. "
-            "Choose a smaller --arch, or --device cpu."
+            f"Choose a smaller {option('arch')}, or {option('device', 'cpu')}."
         ) from error
 
 
 class _Epochs:
-    """The part of `fit` that every process of a team runs."""
+    """The part of `fit` that every process of a group runs."""
 
     def __init__(self, model: nn.Module, task: Task, recipe: Recipe, saved: Saved | None) -> None:
         self._task, self._recipe = task, recipe
-        self._feed, self.optimiser, self._stepper = prepare(model, task, recipe)
+        self._rows = Surrounded.of(task.train, task.filler, task.settings.seed)
+        surrounded = replace(task, train=self._rows.rows)
+        self._feed, self.optimiser, self._stepper = prepare(model, surrounded, recipe)
         self.progress = checkpoint.restore(saved, model, self.optimiser) if saved else Progress()
         self.length = math.ceil(len(task.train) / recipe.batch_size)  # in steps
         self.total = recipe.epochs * self.length
@@ -149,10 +147,10 @@ class _Epochs:
 
         def steps() -> Steps:
             # Seeded afresh each epoch, so that a resumed run draws what an unbroken one would.
-            # A team draws the same batches, and each process its own dropout.
+            # A group draws the same batches, and each process its own dropout.
             random = np.random.default_rng([task.settings.seed, epoch])
-            torch.manual_seed(int(random.integers(2**63)) + task.team.rank)
-            batches = self._feed.batches(*shuffle(task.train.encoded, recipe, random))
+            torch.manual_seed(int(random.integers(2**63)) + task.processes.rank)
+            batches = self._feed.batches(*shuffle(self._rows.draw(random), recipe, random))
             for step, batch in enumerate(batches, epoch * self.length):
                 yield batch, _rate(recipe, (step + 0.5) / self.total)
                 on_step(step + 1)
@@ -166,13 +164,14 @@ def prepare(
     """Move the model and the rows to the device, and fit the steps to the profile."""
     settings = task.settings
     profile = profiles.find(settings.profile) if settings.profile else None
-    keep_off_gpu = profile and not profile.gpu and settings.device == "auto"
-    device = choose_device("cpu" if keep_off_gpu else settings.device)
-    task.team.claim(device)
+    device = torch.device(choose_device(settings, lambda _: None))
+    task.processes.claim(device)
     feed = Feed(task.train, device, room=claim_memory(profile, device) / 4)
     optimiser = _optimiser(model.to(device), recipe)
     losses = partial(row_losses, multi_label=task.multi_label, smoothing=recipe.smoothing)
-    stepper = partial(Stepper, model, optimiser, losses, bfloat16=recipe.bfloat16, team=task.team)
+    stepper = partial(
+        Stepper, model, optimiser, losses, bfloat16=recipe.bfloat16, processes=task.processes
+    )
     if not profile:
         return feed, optimiser, stepper()
     texts = task.train.encoded.cut(recipe.max_length).cut(recipe.crop)
@@ -214,7 +213,11 @@ def _measure(
     model: nn.Module, dev: Examples, multi_label: bool, recipe: Recipe, train_loss: float
 ) -> Epoch:
     if not math.isfinite(train_loss):
-        raise DataError("Training diverged: the loss is not a number. Try another --seed.")
+        raise DataError(
+            f"Training diverged: the loss is not a number. Try another {option('seed')}."
+        )
+    if not len(dev):
+        return Epoch(train_loss, 0, 0)
     logits = network.run(model, dev.encoded.cut(recipe.crop or recipe.max_length))
     targets = torch.from_numpy(dev.dense_targets())
     weights = torch.from_numpy(dev.row_weights())

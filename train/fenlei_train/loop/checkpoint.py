@@ -39,7 +39,7 @@ def write(path: Path, progress: Progress, model: nn.Module, optimiser: Optimizer
 
 
 def read(path: Path) -> Saved | None:
-    return storage.read(path, tuple[list[Epoch], int]) if path.exists() else None
+    return storage.read(path, tuple[list[Epoch], int])[:2] if path.exists() else None
 
 
 def restore(saved: Saved, model: nn.Module, optimiser: Optimizer) -> Progress:

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from fenlei.backends import profiles
 from fenlei.backends.profiles import MB, Profile
-from fenlei.errors import InputError
+from fenlei.errors import InputError, option
 from fenlei_train.architectures.network import Network
 from fenlei_train.loop.feeding import Batch
-from fenlei_train.loop.team import Team
+from fenlei_train.loop.processes import ProcessGroup
 
 Steps = Iterable[tuple[Batch, float]]  # each with its learning rate
 
@@ -57,7 +57,7 @@ def positions_within(room: float, model: nn.Module, text: Tensor, profile: Profi
         raise InputError(
             f"Training needs {(weights + row) / MB:.0f} MB more, even one text at a time, but "
             f"profile {profile.name} has {max(room, 0) / MB:.0f} of its {profile.memory_mb} MB "
-            "free. Choose a smaller --arch or a larger budget."
+            f"free. Choose a smaller {option('arch')} or a larger budget."
         )
     return int(room - weights) // row * text.numel()
 
@@ -86,17 +86,17 @@ class Stepper:
         mixed: bool = False,
         bfloat16: bool = False,
         compile: bool = False,
-        team: Team | None = None,
+        processes: ProcessGroup | None = None,
     ) -> None:
         """A batch of more than `positions` is run in parts, whose gradients add up to its own.
 
         `mixed` computes in fp16. `bfloat16` is for a CPU, and only one that has it in hardware.
-        In a `team`, each process is given whole batches, and runs its share of them.
+        In a `processes`, each process is given whole batches, and runs its share of them.
         """
         self._model, self._optimiser, self._row_losses = model, optimiser, row_losses
-        self._team = team or Team()
+        self._processes = processes or ProcessGroup()
         # Some teachers carry layers that they do not use.
-        shared = self._team.wrap(model, may_skip_weights=not isinstance(model, Network))
+        shared = self._processes.wrap(model, may_skip_weights=not isinstance(model, Network))
         self._unshared = getattr(shared, "no_sync", nullcontext)
         self._forward = torch.compile(shared, dynamic=True) if compile else shared
         self._device = next(model.parameters()).device
@@ -118,7 +118,7 @@ class Stepper:
                     return loss
             except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
                 # How a factorisation reports the same trouble; but it may be one process's alone.
-                if self._team.size > 1:
+                if self._processes.size > 1:
                     raise
             _log.warning("Mixed precision gave numbers that are not finite. Going on in fp32.")
             self._scaler = torch.GradScaler(self._device.type, enabled=False)
@@ -130,7 +130,7 @@ class Stepper:
         self._model.train()
         total, count = torch.zeros((), device=self._device), 0
         for whole, rate in steps:
-            batch = whole.share(self._team.rank, self._team.size)
+            batch = whole.share(self._processes.rank, self._processes.size)
             for group in self._optimiser.param_groups:
                 group["lr"] = rate
             while (loss := self._gradients(batch)) is None:
@@ -138,7 +138,7 @@ class Stepper:
             self._scaler.step(self._optimiser)
             self._scaler.update()
             total, count = total + loss, count + 1
-        return self._team.mean(total) / count  # the epoch's one wait for the device
+        return self._processes.mean(total) / count  # the epoch's one wait for the device
 
     def _rows_at_once(self, batch: Batch) -> int:
         rows, length = batch.code_points.shape
@@ -160,7 +160,9 @@ class Stepper:
                     self._scaler.scale(loss).backward()
                 total += loss.detach()
         except torch.OutOfMemoryError:
-            if size == 1 or self._team.size > 1:  # the others may have had part of its gradients
+            if (
+                size == 1 or self._processes.size > 1
+            ):  # the others may have had part of its gradients
                 raise
             return None
         return total

@@ -1,44 +1,38 @@
-"""From labelled files to a run folder."""
+"""From labelled files to a run folder: reading and writing, around `fit`."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import msgspec
-import numpy as np
-import torch
-
-from fenlei import __version__, spec
 from fenlei._util.files import StrPath
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.backends import profiles
 from fenlei.data import ReadOptions, read_labelled
-from fenlei.errors import InputError
 from fenlei.evaluation.metrics import Evaluation
-from fenlei_train import architectures
-from fenlei_train.architectures.base import Fitted
-from fenlei_train.architectures.network import LONGEST_CHECKED
-from fenlei_train.architectures.papers import inputs
-from fenlei_train.loop import Task, choose_device, follow, team
-from fenlei_train.rows.examples import Examples
-from fenlei_train.rows.preparing import Say, label_names, make_task
+from fenlei.spec import AlphabetName
+from fenlei_train.fit import fit
+from fenlei_train.loop import follow, processes
+from fenlei_train.rows.sources import Texts, read_more
 from fenlei_train.runs import workspace
-from fenlei_train.runs.run import Rows, Run, save
-from fenlei_train.settings import Settings
-from fenlei_train.tuning.deciding import decide
-
-_KEPT_ROWS, _KEPT_CHARACTERS = 2000, 500_000  # of each side, for checking exports
+from fenlei_train.runs.run import Run, save
+from fenlei_train.settings import ClassWeight, Device, Preset, Settings, Symbols, Vectors
 
 
 @dataclass(frozen=True)
 class Trained:
+    """What `train` made.
+
+    Attributes:
+        run: The network and its `info`.
+        dev: Its figures on the dev rows, or by cross-validation. None if no row could be spared.
+        notes: What was read, chosen or doubted, for people to read.
+    """
+
     run: Run
-    dev: Evaluation
-    notes: list[str]  # what was read, chosen or doubted
+    dev: Evaluation | None
+    notes: list[str]
 
 
 def train(
@@ -47,112 +41,117 @@ def train(
     *,
     dev: StrPath | None = None,
     read: ReadOptions = ReadOptions(),
+    arch: str = "fold",
+    preset: Preset = "accurate",
+    seed: int = 0,
+    epochs: int | None = None,
+    multi_label: bool = False,
+    hierarchy: bool = False,
+    off_topic: Texts | None = None,
+    class_weight: ClassWeight | None = None,
+    typos: bool = False,
+    no_cleaning: bool = False,
+    min_precision: float | None = None,
+    max_size: int | str | None = None,
+    teacher: StrPath | None = None,
+    unlabelled: Texts | None = None,
+    device: Device = "auto",
+    profile: StrPath | None = None,
+    alphabet: AlphabetName = "hanzi",
+    symbols: Symbols = 42,
+    segment: bool = False,
+    augment: bool = False,
+    vectors: Vectors = "learned",
+    dimensions: int | None = None,
+    no_shuffle: bool = False,
     force: bool = False,
     resume: bool = False,
-    report: Say | None = None,
+    report: Callable[[str], None] | None = None,
     on_progress: OnProgress = ignore_progress,
-    then: Callable[[Path], object] | None = None,
-    **options: Any,
+    then: Callable[[Run, Path], object] | None = None,
 ) -> Trained:
-    """Train on `data` and write the run folder `output`.
-
-    `options` are the fields of `Settings`. With `report`, notes are passed to it as they arise.
-    `on_progress` is called with a description, the steps done and the steps in all. `then` is a
-    last step, such as an export, and is given a draft of the run folder. Until it returns, the
-    run can be resumed and an older one is intact.
+    """Train on labelled files, and write a run folder for `fenlei_export.export`.
 
     Under `torchrun` only the first process returns. The others exit from here when it ends.
+
+    Args:
+        data: A labelled file or folder, or several.
+        output: The run folder to write.
+        dev: Labelled rows to tune and report on. By default they are taken from `data`.
+        read: What the files do not make plain, such as the label's column.
+        arch: The architecture, such as "fold", "char-cnn" or "falcon".
+        preset: "fast" leaves out fold's convolution: quicker, and a little less accurate.
+        seed: The same seed, data and machine give the same model.
+        epochs: The most passes over the data. By default it follows from the data's size.
+        multi_label: A row may have several labels.
+        hierarchy: Labels are paths of a tree, such as "parent##child".
+        off_topic: Texts that belong to no label: a file or a list. Their like get no label.
+        class_weight: Such as {"投诉": 3} or "投诉=3": missing that label costs 3 times as much.
+        typos: Also learn from each row with the slips of a pinyin keyboard.
+        no_cleaning: Read texts as they are, with their spaces, markup, links and signatures.
+        min_precision: Give no label where that is needed to be right this often, such as 0.95.
+        max_size: The largest model file allowed, in bytes or such as "1MB".
+        teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
+        unlabelled: More texts for the teacher to label: a file or a list.
+        device: "auto" uses a GPU if one works.
+        profile: A memory budget to train within: a profile's name or a TOML file.
+        alphabet, symbols, segment, augment, vectors, dimensions, no_shuffle: What the papers'
+            architectures read, as docs/papers.md describes.
+        force: Replace an existing run, once the new one is ready.
+        resume: Go on with an interrupted run.
+        report: Is given each note as it arises.
+        on_progress: Is given a description, the steps done and the steps in all.
+        then: A last step, such as an export. It is given the run and a draft of its folder.
+            Until it returns, the run can be resumed and an older one is intact.
+
+    Example:
+        trained = fenlei_train.train("data.tsv", "run", max_size="1MB")
     """
-    if (processes := team.join()).rank:
-        follow(processes)
+    settings = Settings.of(locals())
+    if (group := processes.join()).rank:
+        follow(group)
         sys.exit()
-    started, output, notes = time.monotonic(), Path(output), []
+    started, folder, notes = time.monotonic(), Path(output), []
 
-    def say(note: str) -> None:
-        notes.append(note)
-        if report:
-            report(note)
+    def say(*more: str) -> None:
+        for note in more:
+            notes.append(note)
+            if report:
+                report(note)
 
-    settings = Settings(**options)
-    architecture = architectures.find(settings.arch)
-    choose_device(settings.device)
-    if settings.typos:
-        from fenlei_train.rows import typos  # a missing extra is said now, not after the teacher
     if settings.profile:
         profiles.find(settings.profile)
-    workspace.check(output, force=force, resume=resume)
-    paths = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
-    sources = [paths, [Path(dev)]] if dev else [paths]
-    datasets = [read_labelled(source, read, multi_label=settings.multi_label) for source in sources]
-    for note in (note for dataset in datasets for note in dataset.notes):
-        say(note)
-    labels = label_names(datasets[0])
-    if strangers := sorted(settings.class_weights.keys() - set(labels)):
-        raise InputError(f"--class-weight: the training rows have no label {strangers[0]!r}.")
-
-    task = make_task(datasets, labels, settings, say)
-    checkpoints = workspace.prepare(output, settings, datasets, resume=resume)
-    task = replace(task, checkpoints=checkpoints, on_progress=on_progress, team=processes)
-    lesson = task
-    if settings.teacher:
-        from fenlei_train import teacher
-
-        lesson = teacher.teach(task, read, say)
-    if settings.typos:
-        lesson = typos.add_to(lesson)
-    if transcription := inputs.choose_transcription(task):
-        lesson = inputs.transcribe(lesson, transcription)
-
-    def fit(lesson: Task) -> Fitted:
-        with torch.random.fork_rng():
-            torch.manual_seed(settings.seed)
-            return architecture.fit(lesson)
-
-    fitted = fit(lesson)
-    outcome = decide(fitted, task, labels, say)
-    evaluation = outcome.evaluate()
-    if settings.max_size:
-        unlimited = replace(settings, max_size=None)
-        full = replace(lesson, settings=unlimited, checkpoints=checkpoints / "full", history=[])
-        before = decide(fit(full), task, labels, lambda _: None).evaluate()
-        say(
-            f"--max-size took dev accuracy from {before.accuracy:.1%} to {evaluation.accuracy:.1%}"
-            f" and macro-F1 from {before.macro_f1:.1%} to {evaluation.macro_f1:.1%}."
+    with workspace.claimed(folder, force=force, resume=resume):
+        levels = hierarchy or None
+        rows = read_labelled(data, read, multi_label=multi_label, hierarchy=levels, training=True)
+        settings = replace(settings, hierarchy=hierarchy or rows.hierarchy)
+        dev_rows = None
+        if dev:
+            dev_rows = read_labelled(
+                dev,
+                read,
+                multi_label=multi_label,
+                hierarchy=levels,
+                remembered=rows.text_columns,
+                remembered_labels=rows.label_columns,
+            )
+        say(*rows.notes, *(dev_rows.notes if dev_rows else ()))
+        more, others = (read_more(one, read, rows.text_columns) for one in (unlabelled, off_topic))
+        inputs = [(one.texts, one.labels) for one in (rows, dev_rows) if one], more, others
+        run = fit(
+            rows,
+            settings,
+            dev=dev_rows,
+            unlabelled=more,
+            off_topic=others,
+            say=say,
+            on_progress=on_progress,
+            checkpoints=workspace.prepare(folder, settings, inputs, resume=resume),
+            processes=group,
         )
-
-    info = spec.ModelInfo(
-        architecture=settings.arch,
-        labels=labels,
-        thresholds=outcome.decider.thresholds,
-        best_threshold=outcome.decider.best_threshold,
-        multi_label=settings.multi_label,
-        max_length=fitted.network.shape.max_length,
-        transcription=transcription,
-        training={
-            "fenlei": __version__,
-            "seed": settings.seed,
-            "train_rows": len(task.train),
-            "dev_rows": len(task.dev),
-            "dev_accuracy": evaluation.accuracy,
-            "dev_macro_f1": evaluation.macro_f1,
-            "min_precision": settings.min_precision,
-            "max_size": settings.max_size,
-            "epochs": msgspec.to_builtins(task.history),
-        },
-    )
-    read_as = lesson if transcription else task  # the graph is checked on what it will be given
-    run = Run(fitted.network, info, _sample(read_as.train), _sample(read_as.dev))
-    say(f"Trained in {time.monotonic() - started:.0f} s.")
-    with workspace.finishing(output) as draft:
-        save(run, draft)
-        if then:
-            then(draft)
-    return Trained(run, evaluation, notes)
-
-
-def _sample(source: Examples) -> Rows:
-    rows = np.random.default_rng(0).permutation(len(source))[:_KEPT_ROWS]
-    fitting = np.searchsorted(source.encoded.lengths[rows].cumsum(), _KEPT_CHARACTERS)
-    part = source.take(rows[: max(int(fitting), 1)])
-    texts = [one[:LONGEST_CHECKED] for one in part.texts]
-    return Rows(texts, [np.flatnonzero(row).tolist() for row in part.dense_targets()])
+        say(f"Trained in {time.monotonic() - started:.0f} s.")
+        with workspace.finishing(folder) as draft:
+            save(run, draft)
+            if then:
+                then(run, draft)
+    return Trained(run, run.dev, notes)

@@ -13,7 +13,7 @@ from torch import Tensor
 from fenlei._util.files import write_whole
 from fenlei.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Header = TypeVar("Header")
 
@@ -29,19 +29,21 @@ def write(path: Path, header: object, tensors: dict[str, Tensor]) -> None:
     write_whole(path, save(tensors, metadata))
 
 
-def read(path: Path, header_type: type[Header]) -> tuple[Header, dict[str, Tensor]]:
+def read(path: Path, header_type: type[Header]) -> tuple[Header, dict[str, Tensor], int]:
+    """The header, the tensors and the format version."""
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if metadata["format"] != str(FORMAT_VERSION):
+        if metadata["format"] not in map(str, range(1, FORMAT_VERSION + 1)):
             raise ModelError(
                 f"{path}: has format version {metadata['format'][:20]!r}, and this fenlei reads "
-                f"version {FORMAT_VERSION}. Upgrade fenlei."
+                f"up to {FORMAT_VERSION}. Upgrade fenlei."
             )
         if metadata["sha256"] != _digest(metadata["header"], tensors):
             raise ModelError(f"{path}: is damaged (its checksum does not match).")
-        return msgspec.json.decode(metadata["header"], type=header_type), tensors
+        header = msgspec.json.decode(metadata["header"], type=header_type)
+        return header, tensors, int(metadata["format"])
     except (SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise ModelError(f"{path}: is damaged, or was not written by fenlei.") from error
 

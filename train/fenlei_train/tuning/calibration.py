@@ -1,6 +1,6 @@
 """Turn raw logits into honest probabilities, by a few numbers fitted on held-out rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,13 +17,6 @@ class Blend(NamedTuple):
     loss: float
 
 
-def minimise(parameters: list[Tensor], evaluate: Callable[[], Tensor | float], steps: int) -> None:
-    """L-BFGS. `evaluate` gives the loss and leaves the gradients in the parameters."""
-    torch.optim.LBFGS(
-        parameters, max_iter=steps, history_size=6, line_search_fn="strong_wolfe"
-    ).step(evaluate)
-
-
 def blend(
     logits: Sequence[Tensor], usual: Sequence[float], dev: Examples, multi_label: bool
 ) -> Blend:
@@ -31,26 +24,31 @@ def blend(
 
     Priors hold the factors near `usual` and the shifts near zero while dev rows are few.
     """
-    stacked = torch.stack(list(logits), dim=-1)  # (rows, labels, parts)
+    if not len(dev):
+        return Blend(list(usual), torch.zeros(dev.label_count), torch.empty(0), 0)
+    stacked = torch.stack(list(logits))  # (parts, rows, labels)
     targets, weights = torch.from_numpy(dev.dense_targets()), torch.from_numpy(dev.row_weights())
     # Dev rows say nothing of a label that they lack, so it is left out and gets the common shift.
     present = torch.from_numpy(dev.counts > 0)
+    judged, targets = stacked[..., present].contiguous(), targets[:, present].contiguous()
     rarity = torch.from_numpy(dev.counts).add(1).log()
     rarity = (rarity - rarity[present].mean()).where(present, 0)
-    log_factors = torch.zeros(len(logits), requires_grad=True)
+    changes = torch.zeros(len(logits), requires_grad=True)
     own = torch.zeros(dev.label_count, requires_grad=True)
     common = torch.zeros(2, requires_grad=True)  # for all labels, and for each unit of rarity
-    parameters = [log_factors, own, common]
+    parameters = [changes, own, common]
 
     def current() -> tuple[Tensor, Tensor]:
-        factors = torch.tensor(usual) * log_factors.clamp(-8, 4).exp()
+        # Downwards it is linear, so that a part which does not help can reach zero.
+        gains = torch.where(changes > 0, changes.clamp(max=4).exp(), 1 + changes).relu()
+        factors = torch.tensor(usual) * gains
         return factors, own + common[0] + common[1] * rarity
 
     def evaluate() -> Tensor:
         factors, shift = current()
-        blended = stacked @ factors + shift
-        loss = row_losses(blended[:, present], targets[:, present], multi_label) @ weights
-        prior = 4 * log_factors.square().sum() + 20 * own.square().sum() + common.square().sum()
+        blended = torch.tensordot(factors, judged, 1) + shift[present]
+        loss = row_losses(blended, targets, multi_label) @ weights
+        prior = 4 * changes.square().sum() + 20 * own.square().sum() + common.square().sum()
         total = (loss + prior) / len(dev)
         for parameter, gradient in zip(
             parameters, torch.autograd.grad(total, parameters), strict=True
@@ -58,7 +56,9 @@ def blend(
             parameter.grad = gradient
         return total.detach()
 
-    minimise(parameters, evaluate, steps=40)
+    torch.optim.LBFGS(parameters, max_iter=40, history_size=6, line_search_fn="strong_wolfe").step(
+        evaluate
+    )
     loss = float(evaluate())
     factors, shift = (value.detach() for value in current())
-    return Blend(factors.tolist(), shift, stacked @ factors + shift, loss)
+    return Blend(factors.tolist(), shift, torch.tensordot(factors, stacked, 1) + shift, loss)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fenlei._util.arrays import Bools, Floats
-from fenlei.errors import DataError
+from fenlei.errors import DataError, option
 
 _OWN_THRESHOLD_ROWS = 50  # a label's own best threshold counts for half at this many dev rows
 _BEST_LABEL_THRESHOLDS = (0.3, 0.2, 0.1, 0.05)  # no lower: a text on another topic gets no label
@@ -53,16 +53,22 @@ def for_precision(scores: Floats, right: Bools, precision: float) -> tuple[float
     enough = np.flatnonzero(reached >= precision)
     if not len(enough):
         raise DataError(
-            f"--min-precision {precision:g} would leave every text unanswered: the dev rows "
-            f"support {int(reached.max(initial=0) * 100) / 100} at most. Ask for less."
+            f"{option('min_precision', precision)} would leave every text unanswered: the dev "
+            f"rows support {int(reached.max(initial=0) * 100) / 100} at most. Ask for less."
         )
     # With this many answers, one standard error is a third of the error rate that is allowed.
     needed = round(9 * precision / (1 - precision))
     count = int(enough[-1]) + 1
-    threshold = float(scores[count - 1])
+    # Between two scores, so that rounding on another backend does not tip the last answer.
+    threshold = (
+        float(scores[count - 1] + scores[count]) / 2
+        if count < len(scores)
+        else 0.99 * float(scores[-1])
+    )
     if count >= needed:
         return threshold, None
     return threshold, (
-        f"The dev rows are too few to support --min-precision {precision:g}: {count} answers "
-        f"reach it, and about {needed} are needed. Give more rows with --dev, or ask for less."
+        f"The dev rows are too few to support {option('min_precision', precision)}: {count} "
+        f"answers reach it, and about {needed} are needed. Give more rows with {option('dev')}, "
+        "or ask for less."
     )

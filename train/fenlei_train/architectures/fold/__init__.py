@@ -1,108 +1,147 @@
 """The default architecture. Its parts learn apart, and are then blended into one network."""
 
+from collections.abc import Sequence
+
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from fenlei.labels import ancestors
+from fenlei.spec import LEVEL_SEPARATOR, Traits
 from fenlei_train import loop
-from fenlei_train.architectures.base import Architecture, Fitted
-from fenlei_train.architectures.fold import linear, plan, vocabulary
+from fenlei_train.architectures.base import Architecture
+from fenlei_train.architectures.fold import linear, packing, plan, vocabulary
 from fenlei_train.architectures.fold.learner import Learner
+from fenlei_train.architectures.fold.linear import Linear
 from fenlei_train.architectures.fold.network import Fold, FoldShape
-from fenlei_train.architectures.network import LONGEST_CHECKED, run
+from fenlei_train.architectures.network import LONGEST_CHECKED, Network, run
 from fenlei_train.loop import Task
+from fenlei_train.rows.examples import Examples
 from fenlei_train.tuning import calibration
 
-_USUAL_FACTORS = (2.0, 0.5, 0.5)  # of the logits of the SVM, naive Bayes and the convolution
+# What dev rows usually multiply each part's logits by. With few dev rows, the blend stays near.
+_USUAL = {
+    "svm": 2.0,
+    "parents": 0.7,
+    "naive_bayes": 0.5,
+    "centroids": 0.2,
+    "discriminant": 0.3,
+    "names": 0.1,
+    "convolution": 0.5,
+}
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3
 
 
-def fit(task: Task) -> Fitted:
-    sizes = plan.make(task)
-    known = vocabulary.choose(task.train, sizes)
-    learner = Learner(known, sizes) if sizes.maps else None
-    other_logits = []
-    if learner:
-        loop.fit(learner, task, sizes.recipe)
-        other_logits = [run(learner, task.dev.encoded.cut(LONGEST_CHECKED))]
-    problem, dev = linear.Problem(known, task.train), linear.features(known, task.dev)
-    cost, svm, blend = _tune_svm(
-        task, problem, dev, [problem.naive_bayes().logits(dev), *other_logits]
-    )
-    if task.dev_is_spare:
-        problem = linear.Problem(known, task.train + task.dev)
-        svm = problem.solve(cost)
-    head = linear.weighted_sum([svm, problem.naive_bayes()], blend.factors[:2])
-    return Fitted(_assemble(known, sizes, learner, head, blend), blend.logits)
+def fit(tasks: Sequence[Task]) -> list[Network]:
+    """Steps the SVM's cost downhill on the blend's dev loss. Noisy labels want a low one."""
+    models, dev = [_Parts(task) for task in tasks], loop.all_dev(tasks)
+    judged = [model for model in models if len(model.task.dev)] or models
 
-
-def _tune_svm(
-    task: Task, problem: linear.Problem, dev: sparse.csr_array, other_logits: list[Tensor]
-) -> tuple[float, linear.Linear, calibration.Blend]:
-    """Step the SVM's cost downhill on the blend's dev loss. Noisy labels want a low one."""
-
-    def attempt(cost: float) -> tuple[float, linear.Linear, calibration.Blend]:
-        svm = problem.solve(cost)
-        logits = [svm.logits(dev), *other_logits]
-        usual = _USUAL_FACTORS[: len(logits)]
-        return cost, svm, calibration.blend(logits, usual, task.dev, task.multi_label)
+    def attempt(cost: float) -> tuple[float, calibration.Blend]:
+        logits = [model.dev_logits(cost) for model in judged]
+        joined = [torch.cat([each[name] for each in logits]) for name in logits[0]]
+        usual = [_USUAL[name] for name in logits[0]]
+        return cost, calibration.blend(joined, usual, dev, tasks[0].multi_label)
 
     best = attempt(_FIRST_COST)
     for step in (1 / _COST_STEP, _COST_STEP):
         for _ in range(_MAX_COST_STEPS):
             trial = attempt(best[0] * step)
-            if trial[2].loss >= best[2].loss:
+            if trial[1].loss >= best[1].loss:
                 break
             best = trial
         if best[0] != _FIRST_COST:
             break
-    return best
+    return [model.assemble(*best) for model in models]
 
 
-@torch.no_grad()
-def _assemble(
-    known: vocabulary.Vocabulary,
-    sizes: plan.Plan,
-    learner: Learner | None,
-    head: linear.Linear,
-    blend: calibration.Blend,
-) -> Fold:
-    # A position is served with one look-up, so a node's row holds its prefixes' weights too.
-    rows = torch.from_numpy(sum(head.weights[line] for line in known.trie.ancestry().T))
-    basis = torch.eye(sizes.labels)
-    if sizes.rank < sizes.labels:
-        basis = torch.svd_lowrank(rows, q=sizes.rank, niter=4)[2]
-    shape = FoldShape(
-        alphabet=known.alphabet.size,
-        labels=sizes.labels,
-        nodes=len(known.trie.nodes),
-        slots=len(known.trie.slots),
-        words=len(known.entry_of_word),
-        width=sizes.width,
-        maps=sizes.maps,
-        rank=sizes.rank,
-    )
-    weights = {
-        "trie": torch.from_numpy(known.trie.nodes),
-        "slots": torch.from_numpy(known.trie.slots),
-        "ngrams.weight": rows @ basis,
-        "head_weight": basis.T,
-        "head_bias": torch.from_numpy(head.bias) + blend.shift,
-    }
-    if learner:
-        learner.rescale(blend.factors[2], weights["head_bias"])
-        weights |= {
-            "convolution.characters.weight": learner.tables[0].frozen(),
-            "convolution.words.weight": learner.tables[1].frozen(),
-            "convolution.weight": learner.convolution.weight,
-            "convolution.bias": learner.convolution.bias,
-            "head_weight": torch.cat([learner.head_weight, weights["head_weight"]]),
-            "head_bias": learner.head_bias,
+class _Parts:
+    """All that is learnt from one task, before it is weighed."""
+
+    def __init__(self, task: Task) -> None:
+        torch.manual_seed(task.settings.seed)
+        self.task, self._plan = task, plan.make(task)
+        self._vocabulary = vocabulary.choose(task.train, self._plan, task.filler)
+        self._families = _families(task.labels) if task.settings.hierarchy else None
+        names = [label.replace(LEVEL_SEPARATOR, "，") for label in task.labels]
+        self._problem = problem = linear.Problem(self._vocabulary, task.train, task.filler + names)
+        self._dev = problem.features(task.dev)
+        self._heads = {
+            "naive_bayes": problem.naive_bayes(),
+            "centroids": problem.centroids(),
+            "discriminant": problem.discriminant(),
+            "names": problem.names(names),
         }
-    model = Fold(shape)
-    model.alphabet = known.alphabet
-    model.load_state_dict(model.state_dict() | weights)
-    return model
+        self._logits = self._on_dev(self._heads)
+        self._learner = Learner(self._vocabulary, self._plan) if self._plan.maps else None
+        if self._learner:
+            loop.fit(self._learner, task, self._plan.recipe)
+            self._logits["convolution"] = run(self._learner, task.dev.encoded.cut(LONGEST_CHECKED))
+
+    def _on_dev(self, heads: dict[str, Linear]) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(head.logits(self._dev)) for name, head in heads.items()}
+
+    def _svms(self, cost: float) -> dict[str, Linear]:
+        heads = {"svm": self._problem.svm(cost)}
+        if self._families is not None and self._families.shape[1]:
+            # Every label shares its ancestors' margins, so a rare one learns from its siblings.
+            targets = (self.task.train.targets @ self._families).minimum(1)
+            heads["parents"] = self._problem.svm(cost, targets) @ _averaging(self._families)
+        return heads
+
+    def dev_logits(self, cost: float) -> dict[str, Tensor]:
+        return self._on_dev(self._svms(cost)) | self._logits
+
+    @torch.no_grad()
+    def assemble(self, cost: float, blend: calibration.Blend) -> Fold:
+        known, sizes, learner = self._vocabulary, self._plan, self._learner
+        heads = list((self._svms(cost) | self._heads).values())
+        head = linear.weighted_sum(heads, blend.factors[: len(heads)])
+        if self.task.filler:
+            head = self._problem.ignoring(self.task.filler, head)
+        weights = packing.pack(self._problem, head, sizes) | {
+            "trie": torch.from_numpy(known.trie.nodes),
+            "slots": torch.from_numpy(known.trie.slots),
+            "head_bias": torch.from_numpy(head.bias) + blend.shift,
+        }
+        if learner:
+            learner.rescale(blend.factors[-1], weights["head_bias"])
+            weights |= {
+                "convolution.characters.weight": learner.tables[0].frozen(),
+                "convolution.words.weight": learner.tables[1].frozen(),
+                "convolution.weight": learner.convolution.weight,
+                "convolution.bias": learner.convolution.bias,
+                "head_weight": torch.cat([learner.head_weight, weights["head_weight"]]),
+                "head_bias": learner.head_bias,
+            }
+        shape = FoldShape(
+            alphabet=known.alphabet.size,
+            labels=sizes.labels,
+            nodes=len(known.trie.nodes),
+            slots=len(known.trie.slots),
+            words=len(known.entry_of_word),
+            width=sizes.width,
+            maps=sizes.maps,
+            rank=sizes.rank,
+            entries=sizes.entries,
+            counting=vocabulary.COUNTING,
+        )
+        model = Fold(shape)
+        model.alphabet = known.alphabet
+        model.load_state_dict(model.state_dict() | weights)
+        return model
 
 
-PRESETS = {"fold": Architecture(Fold, fit)}
+def _families(labels: list[str]) -> sparse.csr_array:
+    """(labels, families): ones where a label lies in a family. One with no parent is its own."""
+    lines = [ancestors(label) or [label] for label in labels]
+    names = sorted({name for line in lines for name in line})
+    return Examples.of(labels, lines, names).targets
+
+
+def _averaging(families: sparse.csr_array) -> sparse.csr_array:
+    """(families, labels): a label takes the mean of its families, however deep it lies."""
+    return sparse.csr_array(families.multiply(1 / families.sum(axis=1)[:, None]).T)
+
+
+PRESETS = {"fold": Architecture(Fold, fit, Traits("tables", "light"), vocabulary.COUNTING)}

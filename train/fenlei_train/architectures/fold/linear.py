@@ -1,145 +1,205 @@
-"""The n-gram head: a linear SVM and naive Bayes, both on weighted counts of trie nodes.
+"""The n-gram head: several linear models on the weighted counts of trie nodes, added into one.
 
-In the SVM, a node's weight is its own number plus a linear function of its lexicon vector. Through
-that shared function, a word that no training row holds still gets a weight.
+A node's weight is its own number plus a linear function of its lexicon vector. Through that shared
+function, a word that no training row holds still gets a weight.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 import torch
 from scipy import sparse
 
-from fenlei import spec
 from fenlei._util.arrays import Floats
+from fenlei.text import Indices
 from fenlei_train import lexicon
+from fenlei_train.architectures.fold import svm
 from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence, presence
 from fenlei_train.rows.examples import Examples
-from fenlei_train.tuning import calibration
 
-_VECTOR_WEIGHT = 0.3  # the size of a text's summed vectors, where that of its counts is 1
+# These were chosen on the dev rows of the sets in docs/benchmarks.md.
+_VECTOR_WEIGHT = 0.4  # the size of a text's summed vectors, where that of its counts is 1
 _CHARACTER_VECTOR_WEIGHT = 0.3  # a character's vector says less of its use than a word's
-_LABEL_BLOCK = 128  # labels solved together, which bounds the solver's memory
-_SAMPLE_ROWS = 10_000
-_STEPS = 30
-_IMAGINED_ROWS = 0.5  # that smooth each node's share of labels
+# A count is multiplied by a power of how much its node tells of the label, plus a floor.
+_TELLING_POWER, _TELLING_FLOOR = 0.45, 0.05
+# And by a power of its rarity: a headline turns on one rare word, and an article on many.
+_RARITY_POWERS = {20: 1.25, 300: 0.5}  # by the texts' mean length
+_BIAS_FEATURE = 0.5  # the constant whose weight is the SVM's bias
+_IMAGINED_ROWS = 0.5  # that smooth each node's share of labels, in naive Bayes
+_IMAGINED_CENTRES = 2  # rows at the overall mean, that steady a rare label's own
+_FILLER_ROWS = 3  # how many rows of filler each training row is weighed against
+_SAMPLE_ROWS = 10_000  # enough to measure a mean and a spread
+
+
+class Features(NamedTuple):
+    counts: sparse.csr_array  # (texts, the problem's nodes)
+    sums: Floats  # (texts, dimensions): of their lexicon vectors
 
 
 @dataclass(frozen=True)
 class Linear:
-    weights: Floats  # (nodes, labels), for the counts that `features` gives
+    own: Floats | sparse.csr_array  # (the problem's nodes, labels)
+    shared: Floats  # (dimensions, labels)
     bias: Floats
 
-    def logits(self, features: sparse.csr_array) -> torch.Tensor:
-        return torch.from_numpy(features @ self.weights + self.bias)
+    def logits(self, features: Features) -> Floats:
+        own = features.counts @ self.own
+        own = own.toarray() if sparse.issparse(own) else own
+        return np.asarray(own + features.sums @ self.shared + self.bias, np.float32)
+
+    def __matmul__(self, mix: sparse.csr_array) -> "Linear":
+        return Linear(self.own @ mix, self.shared @ mix, self.bias @ mix)
 
 
-def weighted_sum(heads: list[Linear], factors: list[float]) -> Linear:
-    total = Linear(np.zeros_like(heads[0].weights), np.zeros_like(heads[0].bias))
-    for head, factor in zip(heads, factors, strict=True):
-        total.weights[...] += factor * head.weights
-        total.bias[...] += factor * head.bias
-    return total
-
-
-def features(vocabulary: Vocabulary, examples: Examples) -> sparse.csr_array:
-    counts = vocabulary.count(examples.encoded)
-    factors = spec.length_factor(np.maximum(examples.encoded.lengths, 1).astype(np.float32))
-    counts.data *= factors.repeat(np.diff(counts.indptr))
-    return counts
+def weighted_sum(heads: Sequence[Linear], factors: Sequence[float]) -> Linear:
+    own, shared, bias = np.zeros(heads[0].own.shape, np.float32), np.float32(0), np.float32(0)
+    for head, factor in zip(heads, np.array(factors, np.float32), strict=True):
+        own += factor * head.own
+        shared, bias = shared + factor * head.shared, bias + factor * head.bias
+    return Linear(np.asarray(own), np.asarray(shared), np.asarray(bias))
 
 
 class Problem:
-    """One training set, prepared so that it can be solved at several costs."""
+    """One training set, prepared so that several models can be fitted to it."""
 
-    def __init__(self, vocabulary: Vocabulary, examples: Examples) -> None:
-        counts = features(vocabulary, examples)
+    def __init__(self, vocabulary: Vocabulary, examples: Examples, others: list[str]) -> None:
+        """The nodes of `others` can be given weights too, though no row holds them."""
+        self._vocabulary, self._examples = vocabulary, examples
+        counts = vocabulary.count(examples.encoded)
         rows, divergence = occurrence(counts, examples)
-        rarity = np.log((1 + len(examples)) / (1 + rows)) + 1
-        telling = (divergence / np.log(examples.label_count) + 0.05) ** 0.3
-        scales = (rarity * telling).astype(np.float32)
-        counts.data *= scales[counts.indices]
-        norm = np.sqrt(np.square(counts.data).sum() / len(examples))
-        counts.data /= norm
-        self._scales = scales / norm
-        self._seen = np.flatnonzero(rows)
-        self._counts = counts[:, self._seen]
-        self._targets = examples.targets.tocsc()
-        self._row_weights = examples.row_weights()[:, None]
-        self._sample = self._counts[:: -(-len(examples) // _SAMPLE_ROWS)]
-
-        known, entries = lexicon.load(), vocabulary.entry_of_node
-        strength = np.where(entries < len(known.characters), _CHARACTER_VECTOR_WEIGHT, 1)
-        self._entries, self._strength = (
-            entries,
-            np.where(entries < 0, 0, strength).astype(np.float32),
+        self._mean_length = max(float(examples.encoded.lengths.mean()), 1)
+        lengths, powers = zip(*_RARITY_POWERS.items(), strict=True)
+        power = np.interp(np.log(self._mean_length), np.log(lengths), powers)
+        rarity = (np.log((1 + len(examples)) / (1 + rows)) + 1) ** power
+        telling = (divergence / np.log(examples.label_count) + _TELLING_FLOOR) ** _TELLING_POWER
+        scales = rarity * telling
+        squares = np.square(counts.data * scales[counts.indices]).sum()
+        self._scales = (scales / np.sqrt(max(squares, 1e-6) / len(examples))).astype(np.float32)
+        self._nodes = np.union1d(
+            np.flatnonzero(rows), vocabulary.count(examples.unlabelled(others).encoded).indices
         )
-        self._vectors = known.vectors[entries[self._seen]] * self._strength[self._seen, None]
-        sums = self._sample @ self._vectors
-        self._centre = sums.mean(axis=0)
-        # Along its principal axes, and with each unknown scaled by the loss's curvature in it,
-        # the problem takes a fifth of the steps.
-        variances, axes = np.linalg.eigh(np.cov(sums.T, bias=True))
-        size = _VECTOR_WEIGHT / np.sqrt(max(variances.sum(), 1e-6))
-        self._axes = (axes * size).astype(np.float32)
-        squares = np.bincount(self._counts.indices, self._counts.data**2, len(self._seen))
-        shared = np.append(variances.clip(0) * size**2, 100) * len(examples)
-        self._curvature = np.concatenate([squares, shared]).astype(np.float32)[:, None]
+        self.rows_of_node = rows
 
-    def solve(self, cost: float) -> Linear:
+        entries = vocabulary.entry_of_node
+        is_character = entries < len(lexicon.load().characters)
+        strength = np.where(is_character, _CHARACTER_VECTOR_WEIGHT, 1) * (entries >= 0)
+        self._strength = strength.astype(np.float32)
+        self._train = self._features(counts)
+        self._sample = Features(
+            *(part[:: -(-len(examples) // _SAMPLE_ROWS)] for part in self._train)
+        )
+        self._centre = self._train.sums.mean(axis=0)
+        self._weighted = sparse.csr_array(
+            examples.targets.multiply(examples.row_weights()[:, None])
+        )
+
+    def features(self, examples: Examples, padding: float = 0) -> Features:
+        """As if each text were `padding` characters longer."""
+        return self._features(self._vocabulary.count(examples.encoded, padding))
+
+    def _features(self, counts: sparse.csr_array) -> Features:
+        counts.data *= self._scales[counts.indices]
+        entries = self._vocabulary.entry_of_node[counts.indices].clip(0)
+        vectors = lexicon.load().vectors
+        by_entry = (counts.data * self._strength[counts.indices], entries, counts.indptr)
+        sums = sparse.csr_array(by_entry, (counts.shape[0], len(vectors)), copy=True)
+        sums.eliminate_zeros()
+        return Features(counts[:, self._nodes], sums @ vectors)
+
+    def svm(self, cost: float, targets: sparse.csr_array | None = None) -> Linear:
         """`cost` weighs errors on the training rows against the size of the weights."""
-        blocks = range(0, self._targets.shape[1], _LABEL_BLOCK)
-        unknowns = np.hstack([self._solve_block(cost, start) for start in blocks])
-        own, shared, bias = self._unpack(unknowns)
-        weights = (lexicon.load().vectors @ shared)[self._entries] * self._strength[:, None]
-        weights[self._seen] += own
-        weights *= self._scales[:, None]
-        return Linear(weights, bias)
+        counts, sums = self._train
+        size = _VECTOR_WEIGHT / np.sqrt(max(self._sample.sums.var(axis=0).sum(), 1e-6))
+        dense = np.full((len(sums), sums.shape[1] + 1), _BIAS_FEATURE, np.float32)
+        np.multiply(sums - self._centre, size, out=dense[:, :-1])
+        targets = self._examples.targets if targets is None else targets
+        weights = svm.solve(counts, dense, targets.tocsc(), cost * self._examples.row_weights())
+        shared = weights[len(self._nodes) : -1] * np.float32(size)
+        bias = _BIAS_FEATURE * weights[-1] - self._centre @ shared
+        return Linear(weights[: len(self._nodes)], shared, bias)
+
+    # The models below err on other rows than the SVM does. Each has logits with a mean of 0 and a
+    # spread of 1 on the training rows.
 
     def naive_bayes(self) -> Linear:
-        """Its logits have a mean of 0 and a spread of 1 on the training rows.
-
-        It errs on other rows than the SVM does, and trusts a rare, telling n-gram more.
-        """
-        weighted = self._targets.multiply(self._row_weights)
-        odds = (presence(self._counts).T @ weighted).toarray()  # (seen nodes, labels)
+        """It trusts a rare, telling n-gram more."""
+        odds = (presence(self._train.counts).T @ self._weighted).toarray()  # (nodes, labels)
         prior = odds.sum(axis=0) + 1
         odds /= prior / prior.sum()
         odds += _IMAGINED_ROWS
         np.log(odds, out=odds)
         odds -= odds.mean(axis=1, keepdims=True)
-        logits = self._sample @ odds
+        return self._standardised(own=odds)
+
+    def centroids(self) -> Linear:
+        """Likeness to each label's mean row, which a few rows are enough to find."""
+        return self._standardised(own=_unit_rows(self._weighted.T @ self._train.counts).T)
+
+    def discriminant(self) -> Linear:
+        """Linear discriminant analysis of the summed vectors."""
+        targets, centred = self._examples.targets, self._train.sums - self._centre
+        means = targets.T @ centred / (self._examples.counts[:, None] + _IMAGINED_CENTRES)
+        centred -= targets @ means
+        within = centred.T @ centred / len(centred)
+        within += np.eye(len(within)) * max(np.trace(within) / len(within), 1e-9)  # shrinkage
+        shared = np.linalg.solve(within, means.T)
+        return self._standardised(shared=shared, offsets=-(means.T * shared).sum(axis=0) / 2)
+
+    def names(self, names: list[str]) -> Linear:
+        """Likeness to each label's own name."""
+        counts, _ = self.features(self._examples.unlabelled(names))
+        return self._standardised(own=_unit_rows(counts).T)
+
+    def _standardised(
+        self,
+        own: Floats | sparse.csr_array | None = None,
+        shared: Floats | None = None,
+        offsets: Floats | float = 0,
+    ) -> Linear:
+        labels = self._examples.label_count
+        if own is None:
+            own = sparse.csr_array((len(self._nodes), labels), dtype=np.float32)
+        if shared is None:
+            shared = np.zeros((len(self._centre), labels), np.float32)
+        logits = Linear(own, shared, np.zeros(labels, np.float32)).logits(self._sample)
         centre = logits.mean(axis=0)
-        spread = max(float(np.std(logits - centre)), 1e-6)
-        weights = np.zeros((len(self._scales), len(prior)), np.float32)
-        weights[self._seen] = odds
-        weights *= self._scales[:, None] / spread
-        return Linear(weights, -centre / spread)
+        spread = float(np.std(logits - centre)) or 1.0
+        own, shared = (own / spread).astype(np.float32), (shared / spread).astype(np.float32)
+        return Linear(own, shared, ((offsets - centre) / spread).astype(np.float32))
 
-    def _unpack(self, unknowns: Floats) -> tuple[Floats, Floats, Floats]:
-        shared = self._axes @ unknowns[len(self._seen) : -1]
-        return unknowns[: len(self._seen)], shared, 10 * unknowns[-1] - self._centre @ shared
+    def ignoring(self, filler: list[str], head: Linear) -> Linear:
+        """`head`, changed as little as it can be so that `filler` adds nothing to any logit.
 
-    def _solve_block(self, cost: float, start: int) -> Floats:
-        targets = self._targets[:, start : start + _LABEL_BLOCK].tocsr()
-        scaling = (1 + 2 * cost * self._curvature / min(self._targets.shape[1], 30)) ** -0.5
-        scaled = torch.zeros(len(scaling), targets.shape[1], requires_grad=True)
-        wanted = targets.toarray()
+        A change costs in proportion to its node's use in the training rows, so it falls on the
+        n-grams that only filler has, and a word that the rows rely on keeps its weight.
+        """
+        phrases, repeats = np.unique(filler, return_counts=True)
+        features = self.features(self._examples.unlabelled(phrases.tolist()), self._mean_length)
+        used = np.square(self._train.counts.data)
+        costs = np.bincount(self._train.counts.indices, used, len(self._nodes)) + used.mean()
+        cheapest = sparse.csr_array(features.counts.multiply(1 / costs), dtype=np.float32)
+        gram = (cheapest @ features.counts.T).toarray().astype(np.float64)
+        slack = len(filler) / (_FILLER_ROWS * len(self._examples) * repeats)
+        gram[np.diag_indices_from(gram)] += slack
+        factor = scipy.linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
+        shares = scipy.linalg.cho_solve(factor, head.logits(features) - head.bias)
+        return Linear(head.own - cheapest.T @ shares.astype(np.float32), head.shared, head.bias)
 
-        def evaluate() -> float:
-            unknowns = scaled.detach().numpy() * scaling
-            own, shared, bias = self._unpack(unknowns)
-            margins = self._counts @ (own + self._vectors @ shared) + bias
-            # The squared hinge of each side, weighted by how far the target lies on that side.
-            short, over = np.maximum(1 - margins, 0), np.maximum(1 + margins, 0)
-            up, down = wanted * short * self._row_weights, (1 - wanted) * over * self._row_weights
-            slopes = (down - up) * np.float32(2 * cost)
-            by_node, by_bias = self._counts.T @ slopes, slopes.sum(axis=0, keepdims=True)
-            by_shared = self._axes.T @ (self._vectors.T @ by_node - self._centre[:, None] * by_bias)
-            gradient = np.vstack([by_node, by_shared, 10 * by_bias]) + unknowns
-            scaled.grad = torch.from_numpy(gradient * scaling)
-            errors = np.vdot(up, short) + np.vdot(down, over)
-            return float(cost * errors + np.vdot(unknowns, unknowns) / 2)
+    def rows(self, head: Linear, blocks: Sequence[Indices]) -> Iterator[torch.Tensor]:
+        """For each block of nodes, their (nodes, labels) rows as the model file holds them."""
+        vectors, entries = lexicon.load().vectors, self._vocabulary.entry_of_node
+        for block in blocks:
+            lineage = self._vocabulary.lineage[block]
+            lineage.data *= self._scales[lineage.indices]
+            members = np.unique(lineage.indices[self._strength[lineage.indices] > 0])
+            shared = vectors[entries[members]] @ head.shared * self._strength[members, None]
+            rows = lineage[:, self._nodes] @ head.own + lineage[:, members] @ shared
+            yield torch.from_numpy(rows)
 
-        calibration.minimise([scaled], evaluate, _STEPS)
-        return np.asarray(scaled.detach().numpy() * scaling, np.float32)
+
+def _unit_rows(rows: sparse.csr_array) -> sparse.csr_array:
+    norms = np.sqrt(rows.multiply(rows).sum(axis=1)).clip(1e-9)
+    return sparse.csr_array(rows.multiply(1 / norms[:, None]))

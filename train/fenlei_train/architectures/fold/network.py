@@ -1,7 +1,8 @@
 """The fold model as it is stored and served.
 
 Two sets of features meet in one linear head: the maxima of a convolution over character and
-word vectors, and the sum of a table row for the longest known n-gram at each position.
+word vectors, and the sum of table rows: at each position, one for the character and one for
+the longest known n-gram, each weighing less when it repeats.
 With no maps there is no convolution: that is the `fast` preset.
 """
 
@@ -23,6 +24,8 @@ class FoldShape(Shape, frozen=True, kw_only=True):
     width: int  # of character and word vectors
     maps: int
     rank: int  # of n-gram rows
+    entries: int = 0  # of their sparse part
+    counting: spec.Counting
 
 
 class Convolution(nn.Module):
@@ -46,8 +49,56 @@ class Convolution(nn.Module):
         return pooled
 
 
+class SparseRows(nn.Module):
+    """For each node, a few labels and what it adds to their logits."""
+
+    blocks: Tensor
+    places: Tensor
+
+    def __init__(self, shape: FoldShape) -> None:
+        super().__init__()
+        self.labels = shape.labels
+        for name in ("blocks", "places"):
+            self.register_buffer(name, torch.zeros(shape.nodes, shape.entries, dtype=torch.uint8))
+        self.weights = Table(torch.zeros(shape.nodes, shape.entries))
+
+    def forward(self, nodes: Tensor, weights: Tensor) -> Tensor:
+        """(batch, labels). TensorRT has no scatter that adds, so this multiplies two one-hots."""
+        choices = torch.arange(spec.label_block(self.labels)).float()
+        blocks, places = (
+            (look_up(part, nodes).float().flatten(1)[..., None] == choices).float()
+            for part in (self.blocks, self.places)
+        )
+        amounts = (self.weights(nodes) * weights[..., None]).flatten(1)[..., None]
+        sums: Tensor = (blocks * amounts).mT @ places
+        return sums.flatten(1)[:, : self.labels]
+
+
+def counted_nodes(table: Tensor, slots: Tensor, symbols: Tensor) -> tuple[Tensor, Tensor]:
+    """The deepest node at each position; and side by side, the characters and the deeper nodes.
+
+    Node 0 is padding, and its row is zero.
+    """
+    nodes = trie.walk(table, slots, symbols)
+    return nodes, torch.cat([symbols, nodes * (nodes != symbols)], dim=1)
+
+
+def damped(nodes: Tensor, counting: spec.Counting) -> tuple[Tensor, Tensor]:
+    """Each row of `nodes` in another order, and what each weighs there, given its repeats."""
+    (_, first), *later = counting.repeats
+    if not later:
+        return nodes, torch.full_like(nodes, first, dtype=torch.float32)
+    nodes, reach = nodes.sort(1).values, later[-1][0] - 1
+    earlier, weights = functional.pad(nodes, (reach, 0)), torch.tensor(first)
+    for count, weight in later:
+        is_repeat = earlier[:, reach - count + 1 : 1 - count] == nodes
+        weights = torch.where(is_repeat, weight, weights)
+    return nodes, weights
+
+
 class Fold(Network):
     shape_type = FoldShape
+    shape: FoldShape
     trie: Tensor
     slots: Tensor
 
@@ -61,13 +112,16 @@ class Fold(Network):
             Convolution(characters, words, shape.width, shape.maps) if shape.maps else None
         )
         self.ngrams = Table(torch.zeros(shape.nodes, shape.rank))
+        self.sparse = SparseRows(shape) if shape.entries else None
 
-    def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
-        nodes = trie.walk(self.trie, self.slots, symbols)
-        lengths = mask.float().sum(1, keepdim=True).clamp(min=1)
-        # Node 0 is padding, and its row is zero.
-        ngrams: Tensor = self.ngrams(nodes * mask).sum(1) * spec.length_factor(lengths)
-        if self.convolution is None:
-            return ngrams
-        pooled = self.convolution(symbols, look_up(self.trie, nodes)[..., spec.WORD], mask)
-        return torch.cat([pooled, ngrams], dim=1)
+    def logits(self, symbols: Tensor) -> Tensor:
+        counting, mask = self.shape.counting, symbols != spec.PAD
+        nodes, terms = counted_nodes(self.trie, self.slots, symbols)
+        terms, weights = damped(terms if counting.characters_apart else nodes, counting)
+        weights = weights * counting.length_factor(mask.float().sum(1, keepdim=True).clamp(min=1))
+        features = (self.ngrams(terms) * weights[..., None]).sum(1)
+        if self.convolution:
+            pooled = self.convolution(symbols, look_up(self.trie, nodes)[..., spec.WORD], mask)
+            features = torch.cat([pooled, features], dim=1)
+        logits: Tensor = features @ self.head_weight + self.head_bias
+        return logits + self.sparse(terms, weights) if self.sparse else logits

@@ -4,19 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fenlei.errors import InputError
+from fenlei.errors import InputError, option
 from fenlei_train.architectures.alphabet import MAX_CHARACTERS, Alphabet
 from fenlei_train.loop import Recipe, Task
 
 DEFAULT_SIZE = 11_800_000
-MAX_RANK = 128  # with more labels than this, n-gram rows are stored at this rank
+# With more labels than a row has bytes to spare, it is packed into this rank and these entries.
+_PACKED, _PACKED_TIGHTLY = (32, 24), (16, 8)
+_TIGHT = 3_000_000  # bytes
 
 _CROP = 512
 _USUAL_LENGTH = 200  # longer texts teach more in an epoch, so they get fewer
 _LEARNING_RATE = 3e-3
 _DECAY_AN_EPOCH = 0.2  # so a small file, which is easier to learn by heart, forgets more a step
-_GRAPH_BYTES = 24_000  # operations and metadata, but for what each label adds
-_LABEL_BYTES = 200
+_GRAPH_BYTES = 36_000  # operations and metadata, but for what each label adds
+_LABEL_BYTES = 70  # its threshold, its count of rows and its scores for the probes
 _ALPHABET_BYTES = 150_000  # its pages, at most, for ordinary Chinese text
 _CHARACTER_SHARE = 1 / 6
 
@@ -25,10 +27,12 @@ _CHARACTER_SHARE = 1 / 6
 class Plan:
     size: int
     labels: int
+    name_bytes: int
     characters: int
     width: int
     maps: int  # 0 for no convolution
     rank: int
+    entries: int  # 0 if rows are stored whole
     word_share: float  # of the room, at most, for the vectors of words that training rows hold
     recipe: Recipe
 
@@ -43,7 +47,7 @@ class Plan:
     @property
     def fixed_bytes(self) -> int:
         floats = self.maps * (4 * self.width + 1) + (self.maps + self.rank + 1) * self.labels
-        return _GRAPH_BYTES + _LABEL_BYTES * self.labels + 4 * floats
+        return _GRAPH_BYTES + _LABEL_BYTES * self.labels + self.name_bytes + 4 * floats
 
     @property
     def word_bytes(self) -> int:
@@ -51,14 +55,20 @@ class Plan:
 
     @property
     def node_bytes(self) -> int:
-        return 3 * 4 + self.rank + 1
+        return 3 * 4 + _row_bytes(self.rank, self.entries)
+
+
+def _row_bytes(rank: int, entries: int) -> int:
+    return rank + 1 + (3 * entries + 1 if entries else 0)
 
 
 def make(task: Task) -> Plan:
     labels, rows = task.train.label_count, len(task.train)
     size = min(task.settings.max_size or DEFAULT_SIZE, DEFAULT_SIZE)
-    tight = size < 3_000_000
-    rank = min(labels, 32 if tight else MAX_RANK)
+    tight = size < _TIGHT
+    rank, entries = _PACKED_TIGHTLY if tight else _PACKED
+    if labels <= 1.25 * _row_bytes(rank, entries):  # packing would save too little for its loss
+        rank, entries = labels, 0
     width, maps = (16, 64) if tight else (64, 128 if labels <= 32 else 256)
     word_share = 0.1 if tight else 0.3
     if task.settings.preset == "fast":
@@ -78,16 +88,21 @@ def make(task: Task) -> Plan:
     plan = Plan(
         size=size,
         labels=labels,
-        characters=min(MAX_CHARACTERS, int(size * _CHARACTER_SHARE) // (width + rank + 14)),
+        name_bytes=len("".join(task.labels).encode()),
+        characters=min(
+            MAX_CHARACTERS, int(size * _CHARACTER_SHARE) // (width + _row_bytes(rank, entries) + 13)
+        ),
         width=width,
         maps=maps,
         rank=rank,
+        entries=entries,
         word_share=word_share,
         recipe=recipe,
     )
     least = (plan.fixed_bytes + _ALPHABET_BYTES) / (1 - _CHARACTER_SHARE)
     if task.settings.max_size and task.settings.max_size < least:
         raise InputError(
-            f"--max-size is too small for {labels} labels: they need {least // 1000 + 1:.0f}KB."
+            f"{option('max_size')} is too small for {labels} labels: "
+            f"they need {least // 1000 + 1:.0f}KB."
         )
     return plan

@@ -3,14 +3,14 @@ look-up, which every runtime has. `fenlei.spec` describes the columns."""
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from fenlei._util.arrays import Ints
+from fenlei._util.arrays import Bools, Ints
+from fenlei._util.compiling import compile_for
 from fenlei.spec import BASE, PARENT, TRIE_DEPTH, WORD
 from fenlei.text import Indices
 from fenlei_train.architectures.alphabet import look_up
@@ -62,7 +62,11 @@ def build(entries: Keys, symbol_count: int, words: Keys) -> Trie:
     children = ordered[symbol_count:]
     parents, starts, sizes = np.unique(children >> BITS, return_index=True, return_counts=True)
     last_symbols = children & (1 << BITS) - 1
-    bases = _place(last_symbols, starts, sizes, np.argsort(-sizes, kind="stable"), symbol_count)
+    # At worst, each family lies wholly past the one before. Untouched zeros take no memory.
+    taken = np.zeros(int((last_symbols[starts + sizes - 1] + 1).sum()) + symbol_count, np.bool_)
+    bases = np.zeros(len(sizes), np.int64)
+    arguments = last_symbols, starts, sizes, np.argsort(-sizes, kind="stable"), taken, bases
+    compile_for(_place, *arguments)(*arguments)
     places = bases.repeat(sizes) + last_symbols
     slots = np.zeros((places.max(initial=0) + 2, 1), np.int32)  # a step past the end finds a 0
     slots[places, 0] = positions(children, keys)
@@ -77,12 +81,11 @@ def build(entries: Keys, symbol_count: int, words: Keys) -> Trie:
     return Trie(keys, nodes, slots)
 
 
-@numba.njit()
-def _place(symbols: Keys, starts: Keys, sizes: Keys, order: Keys, symbol_count: int) -> Keys:
+def _place(
+    symbols: Keys, starts: Keys, sizes: Keys, order: Keys, taken: Bools, bases: Keys
+) -> None:
     """A base for each family of siblings: first fit, largest family first."""
-    taken = np.zeros((len(symbols) + symbol_count) * 2, np.bool_)
-    bases = np.zeros(len(sizes), np.int64)
-    cursor, restart_size = 0, symbol_count
+    cursor, restart_size = 0, len(taken)
     for family in order:
         start, size = starts[family], sizes[family]
         # Where a family of about this size did not fit, this one is unlikely to.
@@ -90,8 +93,6 @@ def _place(symbols: Keys, starts: Keys, sizes: Keys, order: Keys, symbol_count: 
             cursor, restart_size = 0, size
         base, fitting = max(cursor - symbols[start], 0), 0
         while fitting < size:
-            if base + symbol_count >= len(taken):
-                taken = np.concatenate((taken, np.zeros(len(taken), np.bool_)))
             if taken[base + symbols[start + fitting]]:
                 base, fitting = base + 1, 0
             else:
@@ -99,7 +100,6 @@ def _place(symbols: Keys, starts: Keys, sizes: Keys, order: Keys, symbol_count: 
         for sibling in range(start, start + size):
             taken[base + symbols[sibling]] = True
         bases[family], cursor = base, base + symbols[start]
-    return bases
 
 
 def walk(nodes: Tensor, slots: Tensor, symbols: Tensor) -> Tensor:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from fenlei_train.architectures.alphabet import Alphabet
-from fenlei_train.architectures.base import Architecture, Fitted, fit_and_calibrate
+from fenlei_train.architectures.base import Architecture, fit_and_calibrate
 from fenlei_train.architectures.network import Network, Shape
 from fenlei_train.architectures.papers import inputs, vectors
 from fenlei_train.architectures.papers.layers import Dropout
@@ -48,11 +49,10 @@ def preset(
 ) -> Architecture:
     """A small file gets more epochs, to reach about `min_steps`. `sizes` are shape fields."""
 
-    def fit(task: Task) -> Fitted:
-        model = _build(network, sizes, task)
-        return fit_and_calibrate(model, task, _suited(recipe, min_steps, task))
+    def build(task: Task) -> tuple[Network, Recipe]:
+        return _build(network, sizes, task), _suited(recipe, min_steps, task)
 
-    return Architecture(network, fit)
+    return Architecture(network, partial(fit_and_calibrate, build=build))
 
 
 def _suited(recipe: Recipe, min_steps: int, task: Task) -> Recipe:

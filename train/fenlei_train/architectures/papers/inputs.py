@@ -42,7 +42,8 @@ def choose_transcription(task: Task) -> spec.Transcription | None:
     settings = task.settings
     if settings.alphabet == "hanzi" and not settings.segment:
         return None
-    chosen = spec.Transcription(settings.alphabet, settings.segment, _folding(settings.pinyin))
+    folding, cleaning = _folding(settings.pinyin), task.train.cleaning
+    chosen = spec.Transcription(settings.alphabet, settings.segment, folding, cleaning=cleaning)
     if settings.alphabet != "words":
         return chosen
     spaced = Transcriber(structs.replace(chosen, alphabet="hanzi"), 2 * max_length(settings))
@@ -54,12 +55,14 @@ def choose_transcription(task: Task) -> spec.Transcription | None:
 def transcribe(task: Task, transcription: spec.Transcription) -> Task:
     def rewritten(examples: Examples, alphabet: spec.AlphabetName) -> Examples:
         way = structs.replace(transcription, alphabet=alphabet)
-        return replace(examples, texts=Transcriber(way, max_length(task.settings))(examples.texts))
+        texts = Transcriber(way, max_length(task.settings))(examples.texts)
+        return replace(examples, texts=texts, cleaning=spec.NO_CLEANING)
 
     train, dev = (rewritten(part, transcription.alphabet) for part in (task.train, task.dev))
     if task.settings.augment:
         train += rewritten(task.train, _OTHER_FORMAT[transcription.alphabet])
-    return replace(task, train=train, dev=dev)
+    filler = rewritten(task.train.unlabelled(task.filler), transcription.alphabet).encoded.decode()
+    return replace(task, train=train, dev=dev, filler=[one for one in filler if one])
 
 
 def _folding(pinyin: bool) -> tuple[str, str]:

@@ -6,13 +6,23 @@ stay in registers. Offsets count elements from the start of a C-ordered array an
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import numba
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, overload, register_model
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def step(function: Function, *, allocates: bool = False) -> Function:
+    """A part of a kernel, which Python cannot call. Only arrays that it makes are counted."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"error_model": "numpy", "fastmath": True, "_nrt": allocates}
+    return cast(Function, numba.njit(function, **options))
 
 
 class Vector(types.Type):
@@ -108,6 +118,25 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
         return builder.select(compare(">", *args), *args)
 
     return left(left, left), emit
+
+
+@_intrinsic
+def equal_lanes(_: Any, left: Any, right: Any) -> Any:
+    """Of two vectors of integers: bit i is set if they agree in lane i."""
+
+    def emit(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.icmp_unsigned("==", *args), ir.IntType(left.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, left), emit
+
+
+@_intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return bits(bits), emit
 
 
 def _reduction(name: str, *start: Any) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ So files are read and written, and messages printed, in one place, and machines 
 import atexit
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,26 +19,26 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fenlei.errors import ClusterError, InputError
+from fenlei.errors import ClusterError, InputError, option
 
 _LONGEST_IDLE = timedelta(days=30)  # the first may work alone for long, as a teacher labels
 _LONGEST_STEP = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """By default, one process alone."""
 
     rank: int = 0
     size: int = 1
     local_rank: int = 0
 
-    def tell(self, order: object) -> None:
+    def broadcast(self, message: object) -> None:
         """From the first process to the rest. None dismisses them."""
         if self.size > 1:
-            distributed.broadcast_object_list([order])
+            distributed.broadcast_object_list([message])
 
-    def listen(self) -> Any:
+    def receive(self) -> Any:
         box = [None]
         distributed.broadcast_object_list(box)
         return box[0]
@@ -70,44 +71,50 @@ class Team:
         return float(value) / self.size
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def failing_together(self) -> Iterator[None]:
         """Around work in which each waits for the others: none is left waiting for a failure."""
         try:
             yield
         except BaseException as error:
             if self.size == 1:
                 raise
-            _disband()
-            # Gloo's errors have no class of their own.
-            from_gloo = isinstance(error, RuntimeError) and "gloo" in str(error)
-            if from_gloo or isinstance(error, distributed.DistError):
+            _destroy()
+            if isinstance(error, distributed.DistError) or _raised_by_a_collective(error):
                 raise ClusterError(
                     f"Process {self.rank} stops, because another has failed or cannot be reached. "
-                    "Add --resume to go on from the last epoch."
+                    f"Add {option('resume', True)} to go on from the last epoch."
                 ) from error
             raise
 
 
+def _raised_by_a_collective(error: BaseException) -> bool:
+    """Gloo's errors have no class of their own, so they are known by where they come from: a
+    collective, or the backward pass that waits for the others' gradients."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    places = ("torch.distributed", "torch.nn.parallel", "torch.autograd")
+    return type(error) is RuntimeError and frame.f_globals["__name__"].startswith(places)
+
+
 @cache
-def join() -> Team:
+def join() -> ProcessGroup:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
-        return Team()
-    team = Team(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
-    if team.size > 1:
-        if sys.platform == "linux" and int(os.environ["LOCAL_WORLD_SIZE"]) == team.size:
+        return ProcessGroup()
+    group = ProcessGroup(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+    if group.size > 1:
+        if sys.platform == "linux" and int(os.environ["LOCAL_WORLD_SIZE"]) == group.size:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # no other machine need reach them
         distributed.init_process_group("gloo", timeout=_LONGEST_IDLE)
-        atexit.register(_part, team)
-    return team
+        atexit.register(_leave, group)
+    return group
 
 
-def _part(team: Team) -> None:
-    if team.rank == 0 and distributed.is_initialized():
+def _leave(group: ProcessGroup) -> None:
+    if group.rank == 0 and distributed.is_initialized():
         with suppress(RuntimeError):  # they have gone already
-            team.tell(None)
-    _disband()
+            group.broadcast(None)
+    _destroy()
 
 
-def _disband() -> None:
+def _destroy() -> None:
     if distributed.is_initialized():
         distributed.destroy_process_group()

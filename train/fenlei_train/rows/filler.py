@@ -1,0 +1,79 @@
+"""Greetings, signatures, contact lines and stray Latin: text that says nothing of the label.
+
+Cleaning cannot tell these from a message, so training shows them to the model beside every label.
+"""
+
+import random
+import re
+import string
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fenlei import spec
+from fenlei.text import Encoded, Indices
+from fenlei.text.rules import MARKS
+from fenlei_train.rows.examples import Examples
+
+_KINDS = Path(__file__).parents[1] / "data" / "filler.txt"
+_PHRASES = 2400
+_RATE = 0.2  # how often a row is shown with filler before it; and as often, after it
+# A mark is evidence if this share of a label's rows have it, this many times as often as the rest.
+_EVIDENCE_SHARE, _EVIDENCE_RATIO = 0.2, 5
+
+
+def phrases(train: Examples, seed: int) -> list[str]:
+    """Cleaned as `train` is. Those with a mark that is evidence in its rows are left out."""
+    draw = random.Random(seed)
+    kinds = [line for line in _KINDS.read_text("utf-8").splitlines() if not line.startswith("#")]
+
+    def made_up(match: re.Match[str]) -> str:
+        if match[0] == "9":
+            return draw.choice(string.digits)
+        return "".join(draw.choices(string.ascii_lowercase, k=draw.randint(1, 9)))
+
+    def phrase(kind: str) -> str:
+        chosen = re.sub(r"\((.*?)\)", lambda match: draw.choice(match[1].split("|")), kind)
+        return re.sub("[9~]", made_up, chosen)
+
+    made = train.unlabelled([phrase(kinds[index % len(kinds)]) for index in range(_PHRASES)])
+    evidence = {mark for mark in MARKS if _is_evidence(mark, train)}
+    return [one for one in made.encoded.decode() if one and evidence.isdisjoint(one)]
+
+
+def _is_evidence(mark: str, train: Examples) -> bool:
+    texts = train.encoded
+    found = np.concatenate([[0], (texts.code_points == ord(mark)).cumsum()])
+    holds = found[texts.starts + texts.lengths] > found[texts.starts]
+    within = holds @ train.targets
+    share = within / train.counts.clip(1)
+    elsewhere = (holds.sum() - within) / (len(train) - train.counts).clip(1)
+    return bool(((share >= _EVIDENCE_SHARE) & (share >= _EVIDENCE_RATIO * elsewhere)).any())
+
+
+@dataclass(frozen=True)
+class Surrounded:
+    """Rows with filler on both sides, of which each epoch shows only some."""
+
+    rows: Examples
+    margins: Indices  # (2, rows): the lengths of the filler before and after
+
+    @classmethod
+    def of(cls, rows: Examples, filler: list[str], seed: int) -> "Surrounded":
+        if not filler:
+            return cls(rows, np.zeros((2, len(rows)), np.intp))
+        sides = np.random.default_rng(seed).integers(len(filler), size=(2, len(rows)))
+        texts = [
+            filler[before] + one + filler[after]
+            for one, before, after in zip(rows.encoded.decode(), *sides.tolist(), strict=True)
+        ]
+        margins = np.array([len(one) for one in filler])[sides]
+        return cls(replace(rows, texts=texts, cleaning=spec.NO_CLEANING), margins)
+
+    def draw(self, random: np.random.Generator) -> Encoded:
+        whole = self.rows.encoded
+        if not self.margins.any():
+            return whole
+        hidden = self.margins * (random.random(self.margins.shape) >= _RATE)
+        return Encoded(whole.code_points, whole.starts + hidden[0], whole.lengths - hidden.sum(0))
