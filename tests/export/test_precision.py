@@ -14,8 +14,10 @@ from fenlei_export import parity
 from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.runs import run as runs
 
-CASES = [
-    ("packed", "fp16"),(arch, "fp16") for arch in ARCHITECTURES] + [("char-cnn", "int8"), ("falcon", "int8")]
+CASES = [(arch, "fp16") for arch in (*ARCHITECTURES, "packed")] + [
+    ("char-cnn", "int8"),
+    ("falcon", "int8"),
+]
 
 
 def scores(file, texts, backend="onnx"):
