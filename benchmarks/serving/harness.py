@@ -48,7 +48,7 @@ class Figure(NamedTuple):
     @property
     def cells(self) -> tuple[str, ...]:
         bound = f"{self.relation} {self.bound:g}: {'yes' if self.met else 'NO'}"
-        return self.what, f"{self.value:.3g}", bound, self.detail
+        return self.what, f"{self.value:.4g}", bound, self.detail
 
 
 @dataclass

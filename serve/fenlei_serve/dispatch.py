@@ -119,7 +119,7 @@ class Dispatcher:
                 slow = partial(self._read_and_reply, call, method, message, arguments)
             elif type(reply := method.read(message, *arguments)) is Query:
                 query = reply
-                if not query.check(self.options):
+                if not query.check(self.options, len(message)):
                     slow = partial(self._reply, call, query)
                 elif query.row is None:
                     reply = self._reply(call, query)
@@ -160,7 +160,7 @@ class Dispatcher:
         query = method.read(message, *arguments)
         if type(query) is not Query:
             return query
-        query.check(self.options)
+        query.check(self.options, len(message))
         return self._reply(call, query)
 
     def _reply(self, call: Call, query: Query) -> Any:

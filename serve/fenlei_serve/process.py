@@ -28,7 +28,7 @@ class StopSignal:
 def settle() -> None:
     """Spare the garbage collector what start-up made, and what calls will free by themselves."""
     gc.freeze()
-    gc.set_threshold(5000)  # more objects than a few dozen calls in progress hold
+    gc.set_threshold(20_000)  # more objects than several hundred calls in progress hold
 
 
 def share_cores(workers: int) -> None:

@@ -33,10 +33,11 @@ class Query(Struct, gc=False):
     reply_bytes: int = 0  # of scores, for each text
     explain: bool = False
 
-    def check(self, limits: Limits) -> bool:
-        """Refuse what is past a limit, and say whether the rest is quickly answered."""
+    def check(self, limits: Limits, size: int) -> bool:
+        """Refuse a request of `size` bytes that is past a limit, or say whether it is quick."""
         texts, count = self.texts, len(self.texts)
-        longest = texts[0] if count == 1 else max(texts, key=len, default="")
+        # No text has more characters than its request has bytes.
+        longest = max(texts, key=len, default="") if size > limits.max_characters else ""
         if len(longest) > limits.max_characters:
             raise BadRequest(
                 f"Text {texts.index(longest)} has {len(longest):,} characters. "
