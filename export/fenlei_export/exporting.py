@@ -18,7 +18,8 @@ from fenlei.backends.tensorrt import building
 from fenlei.classifier import Classifier
 from fenlei.data import ReadOptions
 from fenlei.errors import ExportError, InputError, option
-from fenlei.evaluation.metrics import Outcome, read_for
+from fenlei.evaluation.metrics import Outcome
+from fenlei.evaluation.rows import read_for
 from fenlei.labels import with_threshold
 from fenlei.modelfile import ModelFile
 from fenlei.modelfile.summary import summarise

@@ -4,11 +4,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
 from fenlei.data import Dataset
 from fenlei.evaluation.comparison import compare
+from fenlei.evaluation.intervals import wilson_interval
 from fenlei.evaluation.metrics import Outcome, sign_test
+from fenlei.evaluation.thresholds import Coverage, coverage
 from fenlei.labels import LabelSpace
 from fenlei.spec import ModelInfo
 
@@ -32,6 +35,56 @@ def test_scores_equal_scikit_learn():
 
 def test_calibration_error_is_the_gap_between_score_and_accuracy():
     assert outcome("a" * 10, "a" * 6 + "b" * 4).evaluate().calibration_error == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(("right", "rows"), [(24, 34), (0, 5), (5, 5), (8720, 10_000)])
+def test_intervals_equal_scipy(right, rows):
+    expected = binomtest(right, rows).proportion_ci(method="wilson")
+    assert wilson_interval(right / rows, rows) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+TREE = ["a##x", "a##y", "b##x"]
+TREE_ROWS = [
+    ([0.9, 0.05, 0.05], ["a##x"]),
+    ([0.45, 0.45, 0.1], ["a##y"]),  # stops at the right parent
+    ([0.45, 0.45, 0.1], ["b##x"]),  # stops at a wrong one
+    ([0.1, 0.1, 0.8], ["b##new"]),
+    ([0.1, 0.1, 0.8], ["c##new"]),
+    ([0.1, 0.1, 0.1], []),
+]
+
+
+def tree_outcome(label_space, threshold):
+    scores, truth = zip(*TREE_ROWS, strict=True)
+    space = label_space(TREE, hierarchy=True, off_topic=True).at(threshold)
+    return Outcome(space, np.array(scores, np.float32), truth)
+
+
+def test_a_parent_is_right_at_its_level_even_above_an_unknown_leaf(label_space):
+    found = tree_outcome(label_space, 0.5).evaluate()
+    top, leaves = found.levels
+    assert (top.rows, top.accuracy, top.micro_f1) == (5, 4 / 6, 3 / 5)
+    assert top.macro_f1 == pytest.approx(f1_score([*"aabbc"], [*"aaabb"], average="macro"))
+    assert (leaves.accuracy, leaves.micro_f1) == (found.accuracy, 2 / 8) == (2 / 6, 2 / 8)
+    assert found.unknown_labels == {"b##new": 1, "c##new": 1}
+    assert list(found.labels) == [*TREE, "b##new", "c##new"]
+    assert (found.precision, found.macro_f1) == (2 / 5, 1 / 5)
+
+
+def test_a_row_with_no_label_is_right_if_it_is_turned_away(label_space):
+    scores = np.array([[0.9, 0.1], [0.1, 0.1], [0.8, 0.1], [0.1, 0.2]], np.float32)
+    judged = Outcome(label_space("ab", off_topic=True), scores, [["a"], [], [], ["b"]])
+    found = judged.evaluate()
+    assert (found.accuracy, found.off_topic_rows, found.turned_away) == (0.5, 2, 1)
+    assert (found.answered, found.precision, found.micro_f1, found.levels) == (0.5, 0.5, 0.5, [])
+    assert coverage(judged, [0.5, 0.85]) == [Coverage(0.5, 2, 1, 0, 1), Coverage(0.85, 1, 1, 0, 0)]
+
+
+def test_an_answer_that_is_true_but_incomplete_is_partly_right(label_space):
+    assert coverage(tree_outcome(label_space, None), [0.5]) == [Coverage(0.5, 5, 1, 1, 3)]
+    scores = np.array([[0.9, 0.6], [0.9, 0.6], [0.1, 0.1]], np.float32)
+    several = Outcome(label_space("ab", multi_label=True), scores, ["ab", "b", ""])
+    assert coverage(several, [0.5, 0.7]) == [Coverage(0.5, 2, 1, 0, 1), Coverage(0.7, 2, 0, 1, 1)]
 
 
 def test_sign_test():
