@@ -33,6 +33,7 @@ from fenlei_serve.protocols.tensors import unpack_cells
 JSON_LENGTH = b"inference-header-content-length"
 _JSON_NUMBER_BYTES = 20  # where a raw one has 4
 
+_FEW = Meta(max_length=16)
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -42,13 +43,14 @@ class Parameters(Struct, omit_defaults=True):
     binary_data_size: _Int64 | None = None
     binary_data_output: bool = False
     binary_data: bool | None = None
-    classification: _Int64 = 0
+    classification: _FEW = Meta(max_length=16)
+_Int64 = 0
     labels: str | None = None
 
 
 class InputTensor(Struct):
     name: str
-    shape: list[_Int64]
+    shape: Annotated[list[_Int64], _FEW]
     datatype: str
     data: list[str | list[str]] = field(default_factory=list)
     parameters: Parameters | None = None
@@ -60,8 +62,8 @@ class RequestedOutput(Struct):
 
 
 class InferRequest(Struct):
-    inputs: list[InputTensor]
-    outputs: list[RequestedOutput] | None = None
+    inputs: Annotated[list[InputTensor], _FEW]
+    outputs: Annotated[list[RequestedOutput], _FEW] | None = None
     id: str | None = None
     parameters: Parameters | None = None
 
@@ -144,8 +146,7 @@ def inference_routes(service: InferenceService, health: HealthService) -> list[R
 
 def _as_message(request: InferRequest, raw: bytes, name: str, version: str) -> pb.ModelInferRequest:
     message = pb.ModelInferRequest(model_name=name, model_version=version, id=request.id or "")
-    # There is one input and three outputs, so a few more are enough to be refused for.
-    for tensor in request.inputs[:2]:
+    for tensor in request.inputs:
         added = message.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.shape)
         rows = ([row] if isinstance(row, str) else row for row in tensor.data)
         added.contents.bytes_contents.extend(text.encode() for row in rows for text in row)
