@@ -43,8 +43,7 @@ class Parameters(Struct, omit_defaults=True):
     binary_data_size: _Int64 | None = None
     binary_data_output: bool = False
     binary_data: bool | None = None
-    classification: _FEW = Meta(max_length=16)
-_Int64 = 0
+    classification: _Int64 = 0
     labels: str | None = None
 
 
