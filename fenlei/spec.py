@@ -85,7 +85,7 @@ class Counting(Struct, frozen=True):
     """How a fold model adds up the rows of a text's n-grams."""
 
     # (n, weight): a node's nth occurrence in a text has this weight, as do those up to the next n.
-    repeats: tuple[tuple[Annotated[int, Meta(ge=1, le=255)], _Share], ...]
+    repeats: tuple[tuple[Annotated[int, Meta(ge=1, le=64)], _Share], ...]
     # (a, b, c): the sum is divided by the root of a + b * length + c * length ** 2.
     length_terms: tuple[_Share, Annotated[float, Meta(ge=0.01, le=100)], _Share]
     # Each position counts its character, and apart from it the longest n-gram that starts there.

@@ -22,7 +22,7 @@ def main(*names: str) -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name in names or EXPERIMENTS:
         figures = kept(name, EXPERIMENTS[name])
-        print_table(list(figures), [[f"{value:.4g}" for value in figures.values()]], name)
+        print_table([name, ""], [[figure, f"{value:.4g}"] for figure, value in figures.items()])
 
 
 if __name__ == "__main__":

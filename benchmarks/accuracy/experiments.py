@@ -11,33 +11,29 @@ from sklearn.metrics import f1_score
 
 import fenlei
 import fenlei_export
+from benchmarks.accuracy import noise, routing
 from benchmarks.accuracy.models import (
     ALL_NEWS,
     FOLDER,
     NEWS,
+    SEEDS,
     Figures,
     default_model,
     kept,
     taught_model,
     trained,
 )
-from benchmarks.common.data_sets import DATA_SETS
+from benchmarks.common.data_sets import DATA_SETS, subset
 from benchmarks.common.peers import Answers, micro_f1, tuned_fasttext, tuned_svm
 from fenlei.data import Dataset, read_labelled
 from fenlei.evaluation.metrics import Evaluation, Outcome
 from fenlei_train.audit import audit
 from fenlei_train.rows import splitting
 
-SEEDS = (0, 1, 2)
-
 
 def evaluated(path: Path, data: Dataset) -> Evaluation:
     model = fenlei.load(path)
     return Outcome(model.space, model.predict_proba(data.texts), data.labels).evaluate()
-
-
-def subset(data: Dataset, rows: list[int]) -> Dataset:
-    return replace(data, texts=[data.texts[i] for i in rows], labels=[data.labels[i] for i in rows])
 
 
 def peers_alone(name: str) -> Figures:
@@ -133,9 +129,9 @@ def rare_classes() -> Figures:
     }
 
 
-def one_megabyte() -> Figures:
-    path = trained("1MB", ALL_NEWS, max_size=10**6)
-    accuracy = evaluated(path, ALL_NEWS.read("test")).accuracy
+def one_megabyte(name: str) -> Figures:
+    path = trained(f"{name}-1MB", DATA_SETS[name], max_size="1MB")
+    accuracy = evaluated(path, DATA_SETS[name].read("test")).accuracy
     return {"fenlei": 100 * accuracy, "MB": path.stat().st_size / 1e6}
 
 
@@ -150,6 +146,19 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
     "min-precision": min_precision,
     "audit": flipped_labels,
     "rare-classes": rare_classes,
-    "1MB": one_megabyte,
+    **{f"{name}-1MB": partial(one_megabyte, name) for name in ("thucnews", "intents")},
+    **{
+        f"noise-{name}-{model}": partial(measure, name, model)
+        for name in ("thucnews-10k", "intents", "waimai")
+        for measure, models in (
+            (noise.ours, ("accurate", "fast")),
+            (noise.peer, ("SVM", "fastText")),
+        )
+        for model in models
+    },
+    "planted": noise.planted,
+    "tree": routing.tree,
+    "rare-leaves": routing.rare_leaves,
+    "off-topic": routing.off_topic,
     "teacher": teacher,
 }

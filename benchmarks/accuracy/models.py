@@ -10,10 +10,12 @@ import fenlei_train
 from benchmarks.common.data_sets import DATA_SETS, DataSet
 from benchmarks.common.script import remark
 from fenlei._util.files import write_whole
+from fenlei.data import Dataset
 from fenlei.data.writers import write_table
 from fenlei_train.runs.run import FILE_NAME
 
 FOLDER = Path("results", "accuracy")
+SEEDS = (0, 1, 2)
 TEACHER = "google-bert/bert-base-chinese"
 NEWS, ALL_NEWS = DATA_SETS["thucnews-10k"], DATA_SETS["thucnews"]
 
@@ -34,13 +36,17 @@ def trained(name: str, source: DataSet, train: Path | None = None, **options: An
 
 
 def default_model(name: str, preset: str = "accurate", seed: int = 0) -> Path:
-    run = f"{name}-{seed}" if preset == "accurate" else f"{name}-{preset}"
-    return trained(run, DATA_SETS[name], seed=seed, preset=preset)
+    return trained(f"{name}-{preset}-{seed}", DATA_SETS[name], seed=seed, preset=preset)
+
+
+def saved(name: str, data: Dataset) -> Path:
+    path = FOLDER / f"{name}.jsonl"
+    write_table([{"text": data.texts, "label": list(map(list, data.labels))}], path)
+    return path
 
 
 def taught_model() -> Path:
-    unlabelled = FOLDER / "unlabelled.jsonl"
-    write_table([{"text": ALL_NEWS.read("train").texts}], unlabelled)
+    unlabelled = ALL_NEWS.read("train").texts
     return trained("teacher", NEWS, teacher=TEACHER, unlabelled=unlabelled, report=remark)
 
 

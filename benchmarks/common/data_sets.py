@@ -1,6 +1,8 @@
 """The public data sets, in the folder that FENLEI_DATA names."""
 
 import os
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,10 @@ class DataSet(NamedTuple):
 
     def read(self, part: str) -> Dataset:
         return read_labelled(self.path(part), multi_label=self.multi_label)
+
+
+def subset(data: Dataset, rows: Collection[int]) -> Dataset:
+    return replace(data, texts=[data.texts[i] for i in rows], labels=[data.labels[i] for i in rows])
 
 
 DATA_SETS = {

@@ -22,6 +22,7 @@ def step(function: Function, *, allocates: bool = False) -> Function:
     """A part of a kernel, which Python cannot call. Only arrays that it makes are counted."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     options |= {"error_model": "numpy", "fastmath": True, "_nrt": allocates}
+    options["forceinline"] = not allocates  # a call would copy every table's address and shape
     return cast(Function, numba.njit(function, **options))
 
 
@@ -139,6 +140,18 @@ def trailing_zeros(_: Any, bits: Any) -> Any:
     return bits(bits), emit
 
 
+@_intrinsic
+def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """One of two integers, without a branch. LLVM would make one of a plain `if`, or of `min`."""
+
+    def emit(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.intp(types.boolean, types.intp, types.intp), emit
+
+
 def _reduction(name: str, *start: Any) -> Callable[..., Any]:
     @_intrinsic
     def reduce(_: Any, vector: Any) -> Any:
@@ -167,12 +180,12 @@ def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
 
         return left(left, left), emit
 
-    def choose(left: Any, right: Any) -> Any:
+    def implementation(left: Any, right: Any) -> Any:
         if isinstance(left, Vector) and left == right:
             return lambda left, right: apply(left, right)
         return None
 
-    overload(symbol, strict=False)(choose)
+    overload(symbol, strict=False)(implementation)
 
 
 _define(operator.add, "add")

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei._util.compiling import compile_for
-from fenlei._util.simd import equal_lanes, load, step, trailing_zeros
+from fenlei._util.simd import choose, equal_lanes, load, step, trailing_zeros
 from fenlei.errors import ModelError
 from fenlei.spec import Rules
 
@@ -195,8 +195,8 @@ def clean_next(cleaner: Cleaner, joined: CodePoints, read: int, text: CodePoints
         text[np.uintp(length)] = joined[np.uintp(read)]
         kind = _kind(cleaner, joined[np.uintp(read)])
         present |= cleaner.classes[kind]
-        stretch = (stretch + 1) * (kind != 0)
-        read, length, longest = read + 1, length + 1, max(longest, stretch)
+        stretch = choose(kind != 0, stretch + 1, 0)
+        read, length, longest = read + 1, length + 1, choose(stretch > longest, stretch, longest)
     text[length] = 0  # so that what an earlier text left behind seldom looks like a run
     rules = cleaner.rules
     for rule in range(len(rules)):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fenlei import spec
 from fenlei._util.arrays import Floats, Ints
-from fenlei.backends.native.kernel import HEAD_LANES, LANES, MAP_LANES, NODE_BITS, Tables
+from fenlei.backends.native.kernel import LANES, LEAF, MAP_LANES, NODE, Tables
 from fenlei.modelfile import ModelFile, tables
 from fenlei.text.cleaning import compile_rules
 
@@ -42,8 +42,15 @@ def fold_tables(file: ModelFile) -> Tables:
     symbol_limit = min(len(convolution.characters), len(trie), 2**16)
     tables.check_range(file, "alphabet.symbols", symbols, symbol_limit)
     tables.check_range(file, "trie", trie[:, spec.BASE], len(slots))
-    tables.check_range(file, "slots", slots, min(len(trie), 1 << NODE_BITS - 1))
+    tables.check_range(file, "slots", slots, len(trie))
     tables.check_range(file, "trie", trie[:, spec.WORD], len(convolution.words))
+
+    tables.check_range(file, "trie", trie[:, spec.PARENT] + 1, len(trie) + 1)
+    if not counting.characters_apart:  # the kernel always adds the character's row itself
+        roots = np.arange(len(trie))
+        for _ in range(1, spec.TRIE_DEPTH):
+            roots = np.where(trie[roots, spec.PARENT] < 0, roots, trie[roots, spec.PARENT])
+        ngrams -= ngrams[np.where(trie[:, spec.PARENT] < 0, spec.PAD, roots)]
 
     by_map, by_column = head[:maps], head[maps:]
     if len(by_column) >= labels:  # no wider for it, so the rows can hold logits
@@ -55,8 +62,8 @@ def fold_tables(file: ModelFile) -> Tables:
     sparse_labels, sparse_weights = _read_sparse(file, len(trie))
     arrays = _allocate(
         symbols=(symbols.shape, np.uint16),
-        trie=(trie.shape, np.uint32),
-        slots=((len(slots),), np.uint32),
+        bases=((symbol_limit,), np.uint32),
+        slots=((len(slots), 4), np.uint32),
         characters=((len(convolution.characters), 3, wide_maps), map_type),
         words=((len(convolution.words), wide_maps), map_type),
         ngrams=((len(trie), columns), ngram_type),
@@ -64,7 +71,7 @@ def fold_tables(file: ModelFile) -> Tables:
         sparse_labels=(sparse_labels.shape, np.uint16),
         sparse_weights=(sparse_weights.shape, np.float32),
         affine=((2, wide_maps), np.float32),
-        head=((-(-labels // HEAD_LANES), head_rows, HEAD_LANES), np.float32),
+        head=((-(-labels // LANES), head_rows, LANES), np.float32),
     )
     folded = Tables(
         cleaner=compile_rules(file.info.cleaning),
@@ -72,11 +79,11 @@ def fold_tables(file: ModelFile) -> Tables:
         length_terms=counting.length_terms,
         logits=labels,
         multi_label=file.info.multi_label,
-        characters_apart=counting.characters_apart,
         **arrays,
     )
     folded.sparse_labels[...], folded.sparse_weights[...] = sparse_labels, sparse_weights
-    folded.symbols[...], folded.trie[...], folded.slots[...] = symbols, trie, slots.ravel()
+    folded.symbols[...], folded.bases[...] = symbols, trie[:symbol_limit, spec.BASE]
+    _fold_trie(trie, slots.ravel(), folded)
     _fold_convolution(convolution, folded, exact)
 
     units = folded.units[: ngrams.shape[1]]
@@ -84,13 +91,19 @@ def fold_tables(file: ModelFile) -> Tables:
     ngrams /= units
     _write(ngrams, folded.ngrams[:, : len(units)])
 
-    wide_head = np.zeros((head_rows, len(folded.head) * HEAD_LANES), np.float32)
+    wide_head = np.zeros((head_rows, len(folded.head) * LANES), np.float32)
     wide_head[:maps, :labels] = by_map
     wide_head[wide_maps : wide_maps + len(by_column), :labels] = by_column
     wide_head[-1] = _NO_LABEL
     wide_head[-1, :labels] = tables.numbers(file, "head_bias", labels)
     folded.head[...] = np.split(wide_head, len(folded.head), axis=1)
     return folded
+
+
+def _fold_trie(trie: Ints, slots: Ints, folded: Tables) -> None:
+    """Each slot holds its node's row, so that a step down misses the cache once, not twice."""
+    folded.slots[:, :NODE], folded.slots[:, NODE] = trie[slots], slots
+    folded.slots[~np.isin(slots, trie[:, spec.PARENT]), spec.BASE] = LEAF
 
 
 def _read_sparse(file: ModelFile, nodes: int) -> tuple[Ints, Floats]:

@@ -10,22 +10,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fenlei._util.arrays import Floats
-from fenlei._util.simd import floats, largest, load, maximum, prefetch, spread, step, store, total
+from fenlei._util.simd import (
+    choose,
+    floats,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    step,
+    store,
+    total,
+)
 from fenlei.spec import BASE, CODE_POINT_LIMIT, PAD, PARENT, SPACE, TRIE_DEPTH, WORD
 from fenlei.text.cleaning import LOOK_AHEAD, Cleaner, clean_next
 
 MAP_LANES = 128  # maps are padded to a multiple of this
-HEAD_LANES = 32  # labels, to this
-LANES = 16  # and n-gram columns, to this
+LANES = 16  # and labels and n-gram columns, to this
 TILE = 3  # texts that meet the head together: their sums fill AVX2's registers
 CHUNK = 2048  # positions looked up together: their cache misses overlap
 AHEAD = 24  # positions between a prefetch and its use
-# The rows of the scratch space. Text i of a chunk lies between BOUNDS i and i + 1, and its terms
-# between TERM_BOUNDS i and i + 1.
-SYMBOLS, NODES, WORDS, STEPS, BOUNDS, TERM_BOUNDS = range(6)
-# A slot of the table of repeats holds, from the top: the text's number, a node, and a count.
-NODE_BITS, COUNT_BITS = 24, 8
-FEWEST_SLOTS = 1024  # so that a headline's nodes seldom collide
+# The rows of the scratch space. Text i of a chunk lies between BOUNDS i and i + 1.
+SYMBOLS, NODES, WORDS, LIVE, PLACES, BOUNDS = range(6)
+NODE, LEAF = 3, 2**32 - 1  # a column of the slots, and the BASE of a node with no children
 
 Unsigned = NDArray[np.uint32]  # as indices these spare Numba's test for a negative one
 
@@ -33,8 +40,8 @@ Unsigned = NDArray[np.uint32]  # as indices these spare Numba's test for a negat
 class Tables(NamedTuple):
     cleaner: Cleaner
     symbols: NDArray[np.uint16]  # (code points,)
-    trie: Unsigned  # (nodes, 3)
-    slots: Unsigned
+    bases: Unsigned  # (symbols,): where each one's children lie among the slots
+    slots: Unsigned  # (slots, 4): the row of the node in each, and then that NODE
     characters: NDArray[Any]  # (symbols, 3, maps): its share as previous, own and next character
     words: NDArray[Any]  # (words, maps)
     ngrams: NDArray[Any]  # (nodes, columns)
@@ -44,55 +51,55 @@ class Tables(NamedTuple):
     repeats: Floats  # the weight of a node's first occurrence, its second and so on
     length_terms: tuple[float, float, float]
     affine: Floats  # (2, maps): the scale and bias that turn a sum of rows into an activation
-    # (labels / HEAD_LANES, rows, HEAD_LANES). A row for each map; then one for each n-gram column,
+    # (labels / LANES, rows, LANES). A row for each map; then one for each n-gram column,
     # unless those columns are the labels themselves; then the bias.
     head: Floats
     logits: int  # the labels, and "none of these" if the model has it
     multi_label: bool
-    characters_apart: bool
 
 
-class Terms(NamedTuple):
-    """The n-gram rows to add up for a chunk of texts."""
-
-    nodes: Unsigned
-    weights: Floats
+@step
+def _at_most(value: int, most: int) -> Any:
+    return np.uintp(choose(np.intp(value) < most, value, most))
 
 
 @step
 def _find_nodes(tables: Tables, scratch: Unsigned, end: int) -> None:
-    """The deepest trie node at each position, and its word.
+    """The longest n-gram at each position, or PAD if there is only the character; and its word.
 
-    Each look-up that a step needs has a pass of its own, free of branches, and is prefetched by
-    the pass before. So the cache misses of a whole chunk overlap.
+    Each step down has a pass of its own, free of branches, whose slots the pass before has
+    prefetched. So the cache misses of a whole chunk overlap.
     """
-    symbols, nodes, steps = scratch[SYMBOLS], scratch[NODES], scratch[STEPS]
-    live = words = scratch[WORDS]  # the positions still walking, until the words are known
-    for position in range(end):
-        nodes[position] = symbols[position]
-        live[position] = position
-    trie, slots = tables.trie, tables.slots
-    count, last = end, np.uint32(len(slots) - 1)
-    for depth in range(1, TRIE_DEPTH):
-        for index in range(count):
-            at = live[index]
-            place = np.uint32(trie[nodes[at], BASE] + symbols[np.uint32(at + depth)])
-            steps[index] = min(place, last)
-            prefetch(slots, steps[index])
-        for index in range(count):
-            steps[index] = slots[steps[index]]
-            prefetch(trie, 3 * steps[index] + PARENT)
-        kept = np.uint32(0)
-        for index in range(count):
-            at, child = live[index], steps[index]
-            node = nodes[at]
-            found = np.uint32(trie[child, PARENT] == node)
-            nodes[at] = node + found * (child - node)
-            live[kept] = at
-            kept = np.uint32(kept + found)
-        count = int(kept)
+    symbols, nodes, words = scratch[SYMBOLS], scratch[NODES], scratch[WORDS]
+    live, places = scratch[LIVE], scratch[PLACES]  # the positions still walking, and their slots
+    slots, last = tables.slots, len(tables.slots) - 1
     for at in range(end):
-        words[at] = trie[nodes[at], WORD]
+        places[at] = _at_most(tables.bases[symbols[at]] + symbols[at + 1], last)
+        prefetch(slots, 4 * places[at])
+    count = np.uintp(0)
+    for at in range(end):
+        slot = places[at]
+        found = slots[slot, PARENT] == symbols[at]
+        nodes[at], words[at] = (
+            choose(found, slots[slot, NODE], PAD),
+            choose(found, slots[slot, WORD], 0),
+        )
+        base = np.uint32(choose(found, slots[slot, BASE], LEAF))
+        live[count], places[count] = at, base
+        count += np.uintp(base != LEAF)
+    for depth in range(2, TRIE_DEPTH):
+        for index in range(count):
+            places[index] = _at_most(places[index] + symbols[live[index] + np.uint32(depth)], last)
+            prefetch(slots, 4 * places[index])
+        walking, count = count, np.uintp(0)
+        for index in range(walking):
+            at, slot = live[index], places[index]
+            found = slots[slot, PARENT] == nodes[at]
+            nodes[at] = choose(found, slots[slot, NODE], nodes[at])
+            words[at] = choose(found, slots[slot, WORD], words[at])
+            base = np.uint32(choose(found, slots[slot, BASE], LEAF))
+            live[count], places[count] = at, base
+            count += np.uintp(base != LEAF)
 
 
 @step
@@ -137,106 +144,86 @@ def _fetch_maps(tables: Tables, symbols: Unsigned, words: Unsigned, at: int, lan
 
 
 @step
-def _weight_of_next(
-    tables: Tables, seen: NDArray[np.int64], mask: int, text: int, node: int
-) -> Any:
-    """Count one more occurrence of `node`. A slot of an earlier text is free."""
-    key = (text << NODE_BITS | node) << COUNT_BITS
-    slot, least = node * 0x9E3779B1 >> 16 & mask, text << NODE_BITS + COUNT_BITS
-    held = seen[np.uintp(slot)]
-    while (held >= least) & ((held ^ key) >> COUNT_BITS != 0):
-        slot = slot + 1 & mask
-        held = seen[np.uintp(slot)]
-    earlier = max(held - key, 0)
-    seen[np.uintp(slot)] = key + min(earlier + 1, len(tables.repeats) - 1)
-    return tables.repeats[np.uintp(earlier)]
-
-
-@step
-def _slot_count(tables: Tables, length: int) -> int:
-    """A power of two, of which a text fills a quarter at most."""
-    count = FEWEST_SLOTS
-    while count < 8 * min(length, len(tables.trie)):
-        count *= 2
-    return count
-
-
-@step
-def _list_terms(
-    tables: Tables, scratch: Unsigned, texts: int, before: int, seen: Any, terms: Terms
+def _weigh(
+    tables: Tables, scratch: Unsigned, end: int, before: int, tallies: Unsigned, weights: Floats
 ) -> None:
-    """For a chunk's texts, which follow `before` others. Repeats count for less and less."""
-    symbols, nodes, bounds = scratch[SYMBOLS], scratch[NODES], scratch[BOUNDS]
+    """Each position's character and n-gram, which count for less the more often they came before.
+
+    A node's tally is where its last text began in the call, plus its count there. So one from an
+    earlier text lies below this text's beginning, and needs no clearing.
+    """
+    symbols, nodes, last, beginning = scratch[SYMBOLS], scratch[NODES], len(tables.repeats) - 1, 0
+    for at in range(end):
+        symbol = symbols[at]
+        node = np.uintp(choose(nodes[at] == PAD, symbol, nodes[at]))  # spares PAD's tally
+        beginning = choose(symbol == PAD, before + at, beginning)
+        characters = choose(tallies[symbol] > beginning, tallies[symbol], beginning)
+        ngrams = choose(tallies[node] > beginning, tallies[node], beginning)
+        tallies[symbol], tallies[node] = characters + 1, ngrams + 1
+        weights[SYMBOLS, at] = tables.repeats[_at_most(characters - beginning, last)]
+        weights[NODES, at] = tables.repeats[_at_most(ngrams - beginning, last)]
+
+
+@step
+def _sum_ngrams(
+    tables: Tables,
+    scratch: Unsigned,
+    weights: Floats,
+    start: int,
+    end: int,
+    sums: Floats,
+    logits: Floats,
+) -> None:
+    """The dense part of their rows goes to `sums`, and the sparse part is added to `logits`."""
+    symbols, nodes, table = scratch[SYMBOLS], scratch[NODES], tables.ngrams
+    columns, entries = table.shape[1], tables.sparse_labels.shape[1]
     constant, linear, square = tables.length_terms
-    apart, columns = tables.characters_apart, tables.ngrams.shape[1]
-    count = scratch[TERM_BOUNDS, 0] = 0
-    for text in range(texts):
-        start, end, number = int(bounds[text]) + 1, int(bounds[text + 1]), before + text + 1
-        length = max(end - start, 1)
-        factor = np.float32(1 / np.sqrt(constant + length * (linear + square * length)))
-        mask = _slot_count(tables, length) - 1
-        for at in range(start, end):
-            symbol, node = int(symbols[np.uintp(at)]), int(nodes[np.uintp(at)])
-            prefetch(tables.ngrams, node * columns)
-            if apart:
-                terms.nodes[np.uintp(count)] = symbol
-                weight = _weight_of_next(tables, seen, mask, number, symbol)
-                terms.weights[np.uintp(count)] = factor * weight
-                count += 1
-            # A branch here would often be guessed wrongly, so a lone character's node is counted
-            # under a spare key, and then written over.
-            counts = (node != symbol) | (not apart)
-            key = node | (not counts) << NODE_BITS - 1
-            terms.nodes[np.uintp(count)] = node
-            weight = _weight_of_next(tables, seen, mask, number, key)
-            terms.weights[np.uintp(count)] = factor * weight
-            count += counts
-        scratch[TERM_BOUNDS, text + 1] = count
-    for at in range(count, count + AHEAD):
-        terms.nodes[at] = PAD
-
-
-@step
-def _sum_ngrams(tables: Tables, terms: Terms, start: int, end: int, sums: Floats) -> None:
-    columns, nodes = tables.ngrams.shape[1], terms.nodes
+    factor = np.float32(1 / np.sqrt(constant + (end - start) * (linear + square * (end - start))))
     for lane in range(0, columns, LANES):
-        rows = spread(0, LANES)
-        for at in range(start, end):
-            prefetch(tables.ngrams, nodes[np.uintp(at + AHEAD)] * columns + lane)
-            row = floats(load(tables.ngrams, nodes[np.uintp(at)] * columns + lane, LANES))
-            rows = rows + row * spread(terms.weights[np.uintp(at)], LANES)
-        store(sums, lane, rows * load(tables.units, lane, LANES))
-
-
-@step
-def _add_sparse(tables: Tables, terms: Terms, start: int, end: int, logits: Floats) -> None:
-    entries = tables.sparse_labels.shape[1]
+        prefetch(table, nodes[np.uintp(start + AHEAD - 1)] * columns + lane)
+        characters = ngrams = spread(0, LANES)
+        for at in range(np.uintp(start), np.uintp(end)):
+            prefetch(table, nodes[at + np.uintp(AHEAD)] * columns + lane)
+            row = floats(load(table, symbols[at] * columns + lane, LANES))
+            characters = characters + row * spread(weights[SYMBOLS, at], LANES)
+            row = floats(load(table, nodes[at] * columns + lane, LANES))
+            ngrams = ngrams + row * spread(weights[NODES, at], LANES)
+        units = load(tables.units, lane, LANES) * spread(factor, LANES)
+        store(sums, lane, (characters + ngrams) * units)
     for at in range(start, end if entries else start):
-        node, weight = terms.nodes[np.uintp(at)], terms.weights[np.uintp(at)]
-        prefetch(tables.sparse_labels, terms.nodes[np.uintp(at + AHEAD)] * entries)
-        prefetch(tables.sparse_weights, terms.nodes[np.uintp(at + AHEAD)] * entries)
-        for entry in range(entries):
-            logits[tables.sparse_labels[node, entry]] += weight * tables.sparse_weights[node, entry]
+        prefetch(tables.sparse_labels, nodes[at + AHEAD] * entries)
+        prefetch(tables.sparse_weights, nodes[at + AHEAD] * entries)
+        for node, weight in (
+            (symbols[at], weights[SYMBOLS, at]),
+            (nodes[at], weights[NODES, at]),
+        ):
+            for entry in range(entries if weight else 0):
+                added = factor * weight * tables.sparse_weights[node, entry]
+                logits[tables.sparse_labels[node, entry]] += added
 
 
 @step
 def _add_head(head: Floats, features: Floats, logits: Floats) -> None:
-    """For TILE texts at once, so that each weight is fetched once for all of them."""
+    """For TILE texts at once, so that each weight is fetched once for all of them. Odd and even
+    rows are summed apart, so that no addition waits for the one before."""
     rows, width = head.shape[1] - 1, logits.shape[1]
     for block in range(len(head)):
-        first, lane = block * (rows + 1) * HEAD_LANES, block * HEAD_LANES
-        bias = load(head, first + rows * HEAD_LANES, HEAD_LANES)
-        a = load(logits, lane, HEAD_LANES) + bias
-        b = load(logits, lane + width, HEAD_LANES) + bias
-        c = load(logits, lane + 2 * width, HEAD_LANES) + bias
-        for row in range(rows):
-            weights = load(head, first + row * HEAD_LANES, HEAD_LANES)
-            a = a + spread(features[0, row], HEAD_LANES) * weights
-            b = b + spread(features[1, row], HEAD_LANES) * weights
-            c = c + spread(features[2, row], HEAD_LANES) * weights
-        store(logits, lane, a)
-        store(logits, lane + width, b)
-        store(logits, lane + 2 * width, c)
+        first, lane = block * (rows + 1) * LANES, block * LANES
+        a, b = load(logits, lane, LANES), load(logits, lane + width, LANES)
+        c = load(logits, lane + 2 * width, LANES)
+        d = e = f = load(head, first + rows * LANES, LANES)  # the bias
+        for pair in range(rows // 2):
+            even = load(head, first + 2 * pair * LANES, LANES)
+            odd = load(head, first + (2 * pair + 1) * LANES, LANES)
+            a = a + spread(features[0, 2 * pair], LANES) * even
+            b = b + spread(features[1, 2 * pair], LANES) * even
+            c = c + spread(features[2, 2 * pair], LANES) * even
+            d = d + spread(features[0, 2 * pair + 1], LANES) * odd
+            e = e + spread(features[1, 2 * pair + 1], LANES) * odd
+            f = f + spread(features[2, 2 * pair + 1], LANES) * odd
+        store(logits, lane, a + d)
+        store(logits, lane + width, b + e)
+        store(logits, lane + 2 * width, c + f)
 
 
 @step
@@ -278,43 +265,45 @@ def _softmax(logits: Floats, labels: int) -> None:
 
 
 @step
-def _write_symbols(
-    tables: Tables, text: Unsigned, length: int, symbols: Unsigned, start: int
-) -> int:
-    """Of a cleaned text, without spaces at its ends. Returns where they end."""
-    end = trimmed = start
-    for at in range(length):
-        symbol = tables.symbols[np.uintp(min(text[np.uintp(at)], CODE_POINT_LIMIT - 1))]
-        symbols[np.uintp(end)] = symbol
-        end += symbol > (PAD if end > start else SPACE)
-        trimmed = end if symbol > SPACE else trimmed
-    return trimmed
+def _symbol(tables: Tables, code_point: int) -> Any:
+    return tables.symbols[np.uintp(min(code_point, CODE_POINT_LIMIT - 1))]
+
+
+@step
+def _trim(tables: Tables, text: Unsigned, length: int) -> int:
+    """Drop the white space at both ends. Returns the new length."""
+    while length and _symbol(tables, text[np.uintp(length - 1)]) <= SPACE:
+        length -= 1
+    first = 0
+    while first < length and _symbol(tables, text[np.uintp(first)]) <= SPACE:
+        first += 1
+    for at in range(length - first if first else 0):
+        text[at] = text[first + at]
+    return length - first
 
 
 @step
 def _score_tile(
     tables: Tables,
     scratch: Unsigned,
-    terms: Terms,
+    weights: Floats,
     first: int,
     features: Floats,
     logits: Floats,
     scores: Floats,
 ) -> None:
     """Fill `scores` for up to TILE texts of the chunk, from its text `first` on."""
-    bounds, term_bounds = scratch[BOUNDS, first:], scratch[TERM_BOUNDS, first:]
+    bounds = scratch[BOUNDS, first:]
     maps = tables.words.shape[1]
     low_rank = features.shape[1] > maps
-    for lane in range(0, logits.size, HEAD_LANES):
-        store(logits, lane, spread(0, HEAD_LANES))
+    for lane in range(0, logits.size, LANES):
+        store(logits, lane, spread(0, LANES))
     for text in range(len(scores)):
         start, end = int(bounds[text]) + 1, int(bounds[text + 1])
         if start < end:
             _pool(tables, scratch[SYMBOLS], scratch[WORDS], start, end, features[text])
-            start, end = int(term_bounds[text]), int(term_bounds[text + 1])
             sums = features[text, maps:] if low_rank else logits[text]
-            _sum_ngrams(tables, terms, start, end, sums)
-            _add_sparse(tables, terms, start, end, logits[text])
+            _sum_ngrams(tables, scratch, weights, start, end, sums, logits[text])
     _add_head(tables.head, features, logits)
     for text in range(len(scores)):
         if tables.multi_label:
@@ -331,37 +320,40 @@ def _score_tile(
 def _score_chunks(joined: bytes, tables: Tables, scores: Floats) -> bool:
     code_points = np.frombuffer(joined, np.uint32)
     # Room for one text as long as them all, of which only a chunk is usually touched.
-    room = len(code_points) + len(scores) + max(AHEAD, LOOK_AHEAD)
-    scratch = np.empty((6, room), np.uint32)
-    terms = Terms(np.empty(2 * room, np.uint32), np.empty(2 * room, np.float32))
-    seen, cleared = np.empty(_slot_count(tables, room), np.int64), 0
+    room = len(code_points) + len(scores) + AHEAD + LOOK_AHEAD
+    scratch, weights = np.empty((6, room), np.uint32), np.empty((2, room), np.float32)
+    tallies = np.empty(len(tables.ngrams), np.uint32)
+    if room > CHUNK:
+        tallies[:] = 0
     symbols, bounds = scratch[SYMBOLS], scratch[BOUNDS]
     features = np.zeros((TILE, tables.head.shape[1] - 1), np.float32)
-    logits = np.empty((TILE, len(tables.head) * HEAD_LANES), np.float32)
+    logits = np.empty((TILE, len(tables.head) * LANES), np.float32)
 
-    row = read = 0
+    row = read = before = 0
     while row < len(scores):
         # Lay out a chunk of texts as symbols, with one PAD before each and more after the last.
-        first, longest = row, 0
+        first = row
         bounds[0] = end = 0
         while row < len(scores) and end < CHUNK:
-            symbols[end] = PAD
-            read, length = clean_next(tables.cleaner, code_points, read, scratch[STEPS])
-            end = _write_symbols(tables, scratch[STEPS], length, symbols, end + 1)
-            read, row, longest = read + 1, row + 1, max(longest, length)
+            symbols[end], text = 0, symbols[end + 1 :]
+            read, length = clean_next(tables.cleaner, code_points, read, text)
+            read, row, end = read + 1, row + 1, end + 1 + _trim(tables, text, length)
             bounds[row - first] = end
+        for at in range(end):  # until now they were code points
+            symbols[at] = _symbol(tables, symbols[at])
         for at in range(end, end + AHEAD):
             symbols[at] = scratch[NODES, at] = scratch[WORDS, at] = PAD
         _find_nodes(tables, scratch, end)
         for at in range(AHEAD):  # nothing before these fetches their rows
+            prefetch(tables.ngrams, scratch[NODES, at] * tables.ngrams.shape[1])
             _fetch_maps(tables, symbols, scratch[WORDS], at, 0)
-        for slot in range(cleared, _slot_count(tables, longest)):
-            seen[np.uintp(slot)] = 0
-        cleared = max(cleared, _slot_count(tables, longest))
-        _list_terms(tables, scratch, row - first, first, seen, terms)
-        for text in range(first, row, TILE):
-            tile = scores[text : min(text + TILE, row)]
-            _score_tile(tables, scratch, terms, text - first, features, logits, tile)
+        for at in range(0 if room > CHUNK else end):  # a small call clears only what it uses
+            tallies[symbols[at]] = tallies[scratch[NODES, at]] = 0
+        _weigh(tables, scratch, end, before, tallies, weights)
+        before += end
+        for start in range(first, row, TILE):
+            tile = scores[start : min(start + TILE, row)]
+            _score_tile(tables, scratch, weights, start - first, features, logits, tile)
     return read >= len(code_points) + min(len(scores), 1)
 
 
