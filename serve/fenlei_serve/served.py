@@ -48,7 +48,7 @@ class ServedModel:
         self.name = name
         self.version = self.classifier.version
         self.labels = tuple(self.classifier.labels)
-        self.decider = self.classifier.decider
+        self.space = self.classifier.space
         self.multi_label = self.classifier.info.multi_label
         self.max_length = self.classifier.info.max_length
         # Cheap enough to run on an event loop.
@@ -57,7 +57,7 @@ class ServedModel:
         # its memory, on the GPU too.
         self._run = partial(_run, self.classifier, metrics.histogram("batch_texts", name))
         self._metrics = metrics
-        self._label_series: list[Series] = [("labels", name, label) for label in self.labels]
+        self._label_series: list[Series] = [("labels", name, one) for one in self.space.names]
         self._next_sample = 0.0
         self.batcher = None
         if options.batch_characters and not self.classifier.backend.inline:
@@ -74,14 +74,11 @@ class ServedModel:
         scores = self._run(texts) if self.batcher is None else self.batcher.scores(texts, alive)
         if time.perf_counter() >= self._next_sample:
             self._sample(texts)
-        best = self.decider.best(scores).tolist()
-        answers = Answers(self.decider, scores, best, [], [], [], self._cut_texts(texts))
-        if len(texts) == 1 and not self.multi_label and (label := best[0]) != NO_LABEL:
-            # A lone call, for which NumPy's overhead would cost more than the model does.
-            answers.best_scores.append(scores.item(label))
-            self._metrics.add((("texts", self.name), 1), (self._label_series[label], 1))
-        else:
-            self._complete(answers)
+        columns = [column.tolist() for column in self.space.decide(scores)]
+        best, best_scores, chosen, chosen_scores, counts = columns
+        cut = self._cut_texts(texts)
+        answers = Answers(self.space, scores, best, best_scores, chosen, chosen_scores, counts, cut)
+        self._count(answers)
         if explain:
             answers.spans = []
             for text in texts:
@@ -101,21 +98,19 @@ class ServedModel:
         positions: list[int] = np.flatnonzero(self.classifier.was_cut(texts)).tolist()
         return positions
 
-    def _complete(self, answers: Answers) -> None:
-        """Fill in the other columns, and count the labels."""
-        scores = answers.scores
-        answers.best_scores = self.decider.ranked(scores, 1)[1].ravel().tolist()
+    def _count(self, answers: Answers) -> None:
+        if len(answers.best) == 1 and not self.multi_label and answers.best[0] != NO_LABEL:
+            # A lone call, for which a tally would cost as much as the model does.
+            self._metrics.add((("texts", self.name), 1), (self._label_series[answers.best[0]], 1))
+            return
         if self.multi_label:
-            rows, given = np.divmod(np.flatnonzero(self.decider.chosen(scores)), len(self.labels))
-            answers.chosen = given.tolist()
-            answers.chosen_counts = np.bincount(rows, minlength=len(scores)).tolist()
             tally, unlabelled = Counter(answers.chosen), answers.chosen_counts.count(0)
         else:
             tally = Counter(answers.best)
             unlabelled = tally.pop(NO_LABEL, 0)
         empty = answers.best_scores.count(0) if unlabelled else 0
         self._metrics.add(
-            (("texts", self.name), len(scores)),
+            (("texts", self.name), len(answers.best)),
             (("unsure_texts", self.name), unlabelled - empty),
             *[(self._label_series[label], texts) for label, texts in tally.items()],
         )

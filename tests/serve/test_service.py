@@ -39,7 +39,7 @@ def test_classify_agrees_with_the_local_model(kind, request, start, texts):
 def test_unsure_differs_from_empty(start, fold_model, monkeypatch):
     model = fenlei.load(fold_model)
     model.info = msgspec.structs.replace(model.info, thresholds=[2.0] * len(model.labels))
-    model.decider = LabelSpace(model.info)
+    model.space = LabelSpace(model.info)
     monkeypatch.setattr(fenlei, "load", lambda *args, **options: model)
     server = start(fold_model, metrics_port=0)
     unsure, empty = (

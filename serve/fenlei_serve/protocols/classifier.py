@@ -88,7 +88,7 @@ def _write_batch(query: Query, answers: Answers) -> bytes:
         cut_texts=answers.cut,
     )
     if request.top_k:
-        ids, scores = answers.decider.ranked(answers.scores, request.top_k)
+        ids, scores = answers.space.ranked(answers.scores, request.top_k)
         reply.top_ids.extend(ids.ravel().tolist())
         reply.top_scores.extend(scores.ravel().tolist())
     if request.all_scores:

@@ -107,7 +107,7 @@ def infer_reply(query: Query, answers: Answers) -> pb.ModelInferResponse:
         elif name == "score":
             content = np.array(answers.best_scores, "<f4").tobytes()
         elif classes:
-            ids, scores = answers.decider.ranked(answers.scores, classes)
+            ids, scores = answers.space.ranked(answers.scores, classes)
             datatype, shape, content = "BYTES", list(ids.shape), cells.ranked(ids, scores)
         else:
             shape, content = list(answers.scores.shape), answers.scores.astype("<f4").tobytes()
