@@ -6,6 +6,7 @@ import zlib
 from itertools import pairwise
 from urllib.parse import unquote
 
+import grpc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,7 +15,14 @@ from serve_helpers import in_progress
 import fenlei
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve import Application
-from fenlei_serve.transports.asgi.framing import PREFIX, Deframer, frame, timeout_seconds
+from fenlei_serve.errors import Refusal
+from fenlei_serve.transports.asgi.framing import (
+    PREFIX,
+    STATUS_CODES,
+    Deframer,
+    frame,
+    timeout_seconds,
+)
 
 REQUEST = pb.ClassifyRequest(text="停电了").SerializeToString()
 
@@ -125,6 +133,11 @@ def test_a_caller_that_takes_no_trailers_is_told(app):
 def test_a_bad_message_ends_a_stream_after_the_replies_before_it(app):
     status, _, replies = call(app, "ClassifyStream", [frame(b"") + frame(b"\xff") + frame(b"")])
     assert (status, len(replies)) == (3, 1)
+
+
+def test_every_refusal_has_grpcs_own_code():
+    statuses = {refusal.status for refusal in (Refusal, *Refusal.__subclasses__())}
+    assert {status: grpc.StatusCode[status].value[0] for status in statuses} == STATUS_CODES
 
 
 def test_timeouts_are_read_in_every_unit():

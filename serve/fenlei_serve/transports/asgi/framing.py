@@ -4,11 +4,24 @@ import re
 import struct
 from urllib.parse import quote
 
-from grpc import StatusCode
-
 from fenlei_serve.errors import BadFraming, Refusal
 
 PREFIX = struct.Struct(">BI")  # whether the message is compressed, and its length
+
+# Those that we give. Importing grpcio for them would cost this transport 7 MB.
+STATUS_CODES = {
+    "CANCELLED": 1,
+    "INVALID_ARGUMENT": 3,
+    "DEADLINE_EXCEEDED": 4,
+    "NOT_FOUND": 5,
+    "PERMISSION_DENIED": 7,
+    "RESOURCE_EXHAUSTED": 8,
+    "FAILED_PRECONDITION": 9,
+    "UNIMPLEMENTED": 12,
+    "INTERNAL": 13,
+    "UNAVAILABLE": 14,
+    "UNAUTHENTICATED": 16,
+}
 
 _TIMEOUT = re.compile(rb"(\d{1,8})([HMSmun])")
 _UNIT_SECONDS = {b"H": 3600, b"M": 60, b"S": 1, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
@@ -60,6 +73,6 @@ def timeout_seconds(header: bytes) -> float:
 def status_headers(refusal: Refusal) -> list[tuple[bytes, bytes]]:
     message = str(refusal)[:_MOST_MESSAGE_CHARACTERS].strip()
     return [
-        (b"grpc-status", b"%d" % StatusCode[refusal.status].value[0]),
+        (b"grpc-status", b"%d" % STATUS_CODES[refusal.status]),
         (b"grpc-message", quote(message, _UNESCAPED, errors="replace").encode()),
     ]
