@@ -11,7 +11,8 @@ from hypothesis import settings
 
 import fenlei_export
 import fenlei_train
-from fenlei.data import read_labelled
+from fenlei.data import ReadOptions, read_labelled
+from fenlei.data.writers import write_table
 from fenlei.labels import LabelSpace
 from fenlei.spec import ModelInfo
 from fenlei_export.exporting import Converter
@@ -94,6 +95,39 @@ def packed_model(build_model, sample, write_tsv):
     path = build_model("packed", write_tsv(sample.texts, many), **options)
     assert runs.load(path.parent).network.sparse
     return path
+
+
+@pytest.fixture(scope="session")
+def tickets_file(sample, tmp_path_factory):
+    """A workbook with a title, a body and two levels. One leaf's name repeats, and one class stops
+    at a parent."""
+    moved = {"业务办理": ("用电", "其他"), "建议": ("反馈", "其他"), "表扬": ("反馈", None)}
+    texts, labels = sample.texts[:600], [label for (label,) in sample.labels[:600]]
+    paths = [moved.get(one, ("反馈" if one == "投诉" else "用电", one)) for one in labels]
+    columns = {"标题": [text[:5] for text in texts], "正文": [text[5:] for text in texts]}
+    columns |= {"大类": [top for top, _ in paths], "小类": [leaf for _, leaf in paths]}
+    path = tmp_path_factory.mktemp("data") / "工单.xlsx"
+    write_table([columns], path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tree_model(build_model, tickets_file):
+    """Of `tickets_file`. It has "none of these", for football."""
+    read = ReadOptions(text_column=["标题", "正文"], label_column=["大类", "小类"])
+    football = [
+        f"{team}队昨晚的球赛踢得{how}" for team in "红蓝黄绿黑" for how in ("精彩", "很臭", "一般")
+    ]
+    return build_model("tree", tickets_file, read=read, preset="fast", off_topic=football)
+
+
+@pytest.fixture(scope="session")
+def multi_label_tree_model(build_model, multi_label_file, write_tsv):
+    rows = read_labelled(multi_label_file, multi_label=True)
+    parents = {"投诉": "反馈##", "建议": "反馈##", "表扬": ""}
+    paths = [[parents.get(name, "用电##") + name for name in row] for row in rows.labels[:600]]
+    data = write_tsv(rows.texts[:600], paths)
+    return build_model("multi-tree", data, preset="fast", multi_label=True, hierarchy=True)
 
 
 @pytest.fixture(scope="session")

@@ -15,12 +15,12 @@ StrPath = str | os.PathLike[str]
 
 @contextmanager
 def claimed_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Iterator[None]:
-    """Around the work that writes `path`: `check_output`, and no other writer until it ends."""
+    """Around the work that writes `path`. It is checked first, and a second writer is refused."""
     target = Path(path).resolve()
     name = f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}.lock"
-    check_output(path, force=force, inputs=inputs)  # before anything is made beside it
+    _check_output(path, force=force, inputs=inputs)  # before anything is made beside it
     with locked(target.with_name(name), Path(path)):
-        check_output(path, force=force, inputs=inputs)
+        _check_output(path, force=force, inputs=inputs)
         yield
 
 
@@ -48,7 +48,7 @@ def locked(lock: Path, subject: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> None:
+def _check_output(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse, before any work is done, an output that would replace an input or older work."""
     path = Path(path)
     if not path.exists():

@@ -8,10 +8,12 @@ import sys
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from fenlei import __version__, backends, modelfile
 from fenlei._util.files import StrPath
@@ -52,6 +54,9 @@ class _Job:
     backend: str
     top_k: int | None
     explain: bool
+    # The caller's, which may differ from the file's.
+    thresholds: tuple[float, ...]
+    best_threshold: float | None
 
 
 @contextmanager
@@ -70,7 +75,9 @@ def stream_on(
     file = modelfile.read(Path(model))
     with redirect_stdout(sys.stderr), _connected(address):
         content = ray.put(file.content)
-        job = _Job(__version__, content, file.path, backend, labeller.top_k, labeller.explain)
+        info = labeller.model.info
+        options = labeller.top_k, labeller.explain, tuple(info.thresholds), info.best_threshold
+        job = _Job(__version__, content, file.path, backend, *options)
         with closing(_stream(job, rows, labeller.counts)) as labelled:
             yield labelled
 
@@ -166,4 +173,7 @@ def _model(job: _Job) -> Classifier:
     if job.release != __version__:
         raise ClusterError(f"A Ray node has fenlei {__version__}, and this machine {job.release}.")
     file = modelfile.parse(ray.get(job.content), job.path)
-    return Classifier(file, job.backend, threads=1)
+    info = structs.replace(
+        file.info, thresholds=list(job.thresholds), best_threshold=job.best_threshold
+    )
+    return Classifier(replace(file, info=info), job.backend, threads=1)

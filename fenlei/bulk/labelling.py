@@ -4,12 +4,18 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fenlei._util.arrays import Floats, regroup
 from fenlei.data.table import Chunk, Columns
+from fenlei.labels import NO_LABEL, Decisions
+from fenlei.spec import LEVEL_SEPARATOR
+from fenlei.text import Indices
 
 if TYPE_CHECKING:
     from fenlei.classifier import Classifier
@@ -25,6 +31,8 @@ _CHUNKS_AHEAD = 3
 @dataclass
 class Labeller:
     """Turns texts into columns of results: `label`, `score`, and those that are asked for.
+
+    A tree's model also gives `level_1`, `level_1_score` and so on.
 
     Attributes:
         top_k: Also give this many best labels, as `top_labels` and `top_scores`.
@@ -68,19 +76,20 @@ class Labeller:
         return self._results(texts, self.model.predict_proba(texts))
 
     def _results(self, texts: list[str], scores: Floats) -> Columns:
-        model, decider = self.model, self.model.space
-        best = decider.ranked(scores, 1)[1].ravel()
-        empty = np.flatnonzero(best == 0).tolist()
-        labels: list[Any] = decider.answers(scores)
-        results: Columns = {"label": labels}
-        if decider.multi_label:
-            results["score"] = regroup(_rounded(scores[decider.chosen(scores)]), map(len, labels))
-            unlabelled = labels.count([])
+        model, space = self.model, self.model.space
+        found = space.decide(scores)
+        empty = np.flatnonzero(found.scores == 0).tolist()
+        results: Columns = {"label": space.named(found)}
+        if space.multi_label:
+            results["score"] = regroup(_rounded(found.chosen_scores), found.counts.tolist())
+            unlabelled = int(np.count_nonzero(found.counts == 0))
         else:
-            results["score"] = _with(_rounded(best), None, at=empty)
-            unlabelled = labels.count(None)
+            results["score"] = _with(_rounded(found.scores), None, at=empty)
+            unlabelled = int(np.count_nonzero(found.best == NO_LABEL))
+        if space.hierarchy:
+            results |= self._level_columns(found, scores)
         if self.top_k:
-            places, top_scores = decider.ranked(scores, self.top_k)
+            places, top_scores = space.ranked(scores, self.top_k)
             names = np.array(model.labels, object).take(places).tolist()
             results["top_labels"] = _with(names, [], at=empty)
             results["top_scores"] = _with(_rounded(top_scores), [], at=empty)
@@ -91,6 +100,33 @@ class Labeller:
             self.counts["cut"] += sum(results["cut"])
         self.counts.update(rows=len(texts), empty=len(empty), unsure=unlabelled - len(empty))
         return results
+
+    @cached_property
+    def _levels(self) -> list[tuple[Indices, NDArray[Any]]]:
+        """For each level, every answer's node there and that node's own name, or NO_LABEL and None.
+
+        A last entry stands for no answer, so that NO_LABEL indexes it.
+        """
+        space = self.model.space
+        own = np.array([*(name.split(LEVEL_SEPARATOR)[-1] for name in space.names), None], object)
+        levels = map(np.array, zip_longest(*space.paths, [], fillvalue=NO_LABEL))
+        return [(nodes, own[nodes]) for nodes in levels]
+
+    def _level_columns(self, found: Decisions, scores: Floats) -> Columns:
+        """With several labels a text, each cell is a list with an item for each of them."""
+        space = self.model.space
+        totals = space.totals(scores)
+        columns: Columns = {}
+        rows, ids = (
+            space.pairs(found) if space.multi_label else (np.arange(len(scores)), found.best)
+        )
+        for depth, (nodes, names) in enumerate(self._levels, 1):
+            stopped = np.flatnonzero(nodes[ids] == NO_LABEL).tolist()
+            node_scores = _with(_rounded(totals[rows, nodes[ids]]), None, at=stopped)
+            columns |= {f"level_{depth}": names[ids].tolist(), f"level_{depth}_score": node_scores}
+        if not space.multi_label:
+            return columns
+        return {name: regroup(cells, found.counts.tolist()) for name, cells in columns.items()}
 
 
 def _rounded(scores: Floats) -> list[Any]:

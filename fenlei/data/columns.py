@@ -36,6 +36,7 @@ LABEL_NAMES = _words(
 OTHER_NAMES = _words(
     r"(?:.*[ _.])?(?:q?id|date|time|url) index no\. .*ed_at annotator"
     " .*(?:[序编編单][号號]|日期|时间)"
+    " audit_(?:row|doubt|suggestion)"  # what an audit writes beside the rows
 )
 _COUNTER_NAMES = _words(
     r"(?:.*[ _.])?(?:count|num|likes?|votes?|views?|shares?|length|price) (?:num|n)_.*"

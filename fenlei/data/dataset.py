@@ -3,9 +3,9 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, compress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -22,8 +22,9 @@ from fenlei.data.columns import (
 from fenlei.data.hierarchy import deepest_paths
 from fenlei.data.inputs import tables_by_path
 from fenlei.data.labels import LabelReader, look_alikes, name_classes, split_lists
+from fenlei.data.nested import cells_named
 from fenlei.data.options import ReadOptions, Request
-from fenlei.data.table import Chunk, Labels, Report, Table, beside, quoted
+from fenlei.data.table import Chunk, Labels, Report, Table, as_texts, beside, quoted
 from fenlei.errors import DataError, InputError, option
 from fenlei.spec import MAX_LABELS
 
@@ -45,6 +46,7 @@ class Dataset:
         text_columns: The columns that the text came from, joined by `TEXT_JOINER`. Empty if the
             files do not name their columns, or do not all use the same.
         label_columns: Likewise, the columns that the labels came from.
+        cells: Each row's cells in those columns, if they were asked for.
     """
 
     texts: list[str]
@@ -55,6 +57,7 @@ class Dataset:
     hierarchy: bool = False
     text_columns: tuple[str, ...] = ()
     label_columns: tuple[str, ...] = ()
+    cells: dict[str, list[str]] = field(default_factory=dict)
 
     def fingerprint(self) -> str:
         """Equal for the same texts and labels, in any order and from any kind of file."""
@@ -78,6 +81,10 @@ class Dataset:
             hierarchy=any(part.hierarchy for part in parts),
             text_columns=_shared({part.text_columns for part in parts}),
             label_columns=_shared({part.label_columns for part in parts}),
+            cells={
+                name: [cell for part in parts for cell in part.cells[name]]
+                for name in _shared({tuple(part.cells) for part in parts})
+            },
         )
 
 
@@ -90,6 +97,7 @@ def read_labelled(
     training: bool = False,
     remembered: Sequence[str] = (),
     remembered_labels: Sequence[str] = (),
+    keep_cells: bool = False,
 ) -> Dataset:
     """Read texts and labels. Rows that lack either are left out, and counted in the notes.
 
@@ -103,6 +111,7 @@ def read_labelled(
         remembered: A model's text columns. They are used if `options` names none and the file has
             them all. If there are several, a file with other named columns is refused.
         remembered_labels: A model's label columns, used if the file has them all.
+        keep_cells: Also give the text's and the labels' columns as the file has them.
 
     Raises:
         DataError: A file cannot be read, leaves a choice open, or is no classification set.
@@ -117,6 +126,7 @@ def read_labelled(
         training=training,
         remembered=remembered,
         remembered_labels=remembered_labels,
+        keep_cells=keep_cells,
     )
     data = Dataset.joined(_read_paths(paths, request))
     if not data.texts:
@@ -221,7 +231,9 @@ def _read_table(table: Table, path: Path, request: Request) -> Dataset:
         return reader.read(chunk) if columns.names else [fixed] * len(chunk)
 
     reader = LabelReader(columns, request, report)
-    texts, labels, rows = _usable_rows(chunks, text_names, labels_of, request, report)
+    kept_names = [*text_names, *columns.names] if request.keep_cells else []
+    cells: dict[str, list[str]] = {name: [] for name in kept_names}
+    texts, labels, rows = _usable_rows(chunks, text_names, labels_of, cells, request, report)
     labels, counts, has_paths = _resolved(labels, columns, path, request, report)
     if columns.names:
         LabelledRows(texts, labels, rows, counts, columns, request, report).check()
@@ -233,24 +245,26 @@ def _read_table(table: Table, path: Path, request: Request) -> Dataset:
         return tuple(names) if has_names(names, report) else ()
 
     notes, is_tree = report.notes(), columns.levels or has_paths
-    return Dataset(
-        texts, labels, rows, report.name, notes, is_tree, named(text_names), named(columns.names)
-    )
+    names = named(text_names), named(columns.names)
+    return Dataset(texts, labels, rows, report.name, notes, is_tree, *names, cells)
 
 
 def _usable_rows(
     chunks: Iterator[Chunk],
     text_names: list[str],
     labels_of: Callable[[Chunk], Sequence[Labels | None]],
+    cells: dict[str, list[str]],
     request: Request,
     report: Report,
 ) -> tuple[list[str], list[Labels], Sequence[int]]:
+    """Texts, labels and row numbers. The columns in `cells` are filled too."""
     texts: list[str] = []
     labels: list[Labels] = []
     rows = array("q")
     for chunk in chunks:
         stripped = list(map(str.strip, texts_of(chunk, text_names)))
         found, numbers = labels_of(chunk), chunk.numbers
+        kept: Iterable[bool] = repeat(True)
         if not (all(stripped) and all(found)):
             if request.multi_label is False:
                 found = [row or None for row in found]
@@ -260,9 +274,16 @@ def _usable_rows(
         texts += stripped
         labels += cast(list[Labels], found)
         rows.extend(numbers)
+        for name, column in cells.items():
+            if name in text_names:
+                column += compress(texts_of(chunk, [name]), kept)
+            else:
+                column += compress(as_texts(cells_named(name, chunk.columns)), kept)
     if texts and texts[-1].casefold() in _TOTALS and labels.count(labels[-1]) == 1:
         report.count("rows of totals, left out", [rows.pop()])
         del texts[-1], labels[-1]
+        for column in cells.values():
+            column.pop()
     return texts, labels, rows
 
 

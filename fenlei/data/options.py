@@ -63,3 +63,4 @@ class Request(ReadOptions):
     hierarchy: bool | None = None
     remembered: Sequence[str] = ()
     remembered_labels: Sequence[str] = ()
+    keep_cells: bool = False

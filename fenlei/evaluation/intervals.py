@@ -13,3 +13,9 @@ def wilson_interval(share: float, rows: int) -> Interval:
     reach = _Z * math.sqrt(rows * share * (1 - share) + _Z**2 / 4)
     low, high = ((centre + sign * reach) / (rows + _Z**2) for sign in (-1, 1))
     return max(low, 0.0), min(high, 1.0)
+
+
+def with_interval(share: float, rows: int, caption: str = "") -> str:
+    """Such as `70.6% (53.8-83.2)`."""
+    low, high = wilson_interval(share, rows)
+    return f"{share:.1%} ({caption}{100 * low:.1f}-{100 * high:.1f})"

@@ -1,12 +1,15 @@
 """The labelled rows that a model is judged on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from fenlei._util.files import StrPath
 from fenlei.data import Dataset, ReadOptions, read_labelled
-from fenlei.evaluation.metrics import Evaluation
+from fenlei.evaluation.metrics import Outcome
 from fenlei.labels import canonical_path
+from fenlei.modelfile.summary import training_of
 from fenlei.spec import ModelInfo
 
 
@@ -29,10 +32,21 @@ def with_paths(data: Dataset) -> Dataset:
     return replace(data, labels=list(map(spelt.__getitem__, data.labels)), hierarchy=True)
 
 
-def is_training_data(info: ModelInfo, data: Dataset, evaluation: Evaluation) -> bool:
-    """Whether the model was trained on just these rows. `evaluation` is of them."""
-    # A fingerprint sorts every row. The counts are there already, and rule out other files.
-    counts = {name: score.rows for name, score in evaluation.labels.items() if score.rows}
-    if counts != info.training.get("label_rows"):
+def with_off_topic(data: Dataset, texts: list[str]) -> Dataset:
+    """With more rows, which belong to no label. They are in no file of `data`, so are row 0."""
+    return replace(
+        data,
+        texts=data.texts + texts,
+        labels=data.labels + [()] * len(texts),
+        rows=[*data.rows, *[0] * len(texts)],
+    )
+
+
+def is_training_data(info: ModelInfo, data: Dataset, outcome: Outcome) -> bool:
+    """Whether the model was trained on just these rows. `outcome` is of them."""
+    # A fingerprint sorts every row. The count of labels is there already, and rules out most files.
+    training = training_of(info)
+    if outcome.label_counts.sum() != sum(training.label_rows.values()):
         return False
-    return data.fingerprint() == info.training.get("data_fingerprint")
+    same_counts = Counter(chain.from_iterable(data.labels)) == training.label_rows
+    return same_counts and data.fingerprint() == training.data_fingerprint

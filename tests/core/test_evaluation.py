@@ -11,6 +11,7 @@ from fenlei.data import Dataset
 from fenlei.evaluation.comparison import compare
 from fenlei.evaluation.intervals import wilson_interval
 from fenlei.evaluation.metrics import Outcome, sign_test
+from fenlei.evaluation.report import Subject, render
 from fenlei.evaluation.thresholds import Coverage, coverage
 from fenlei.labels import LabelSpace
 from fenlei.spec import ModelInfo
@@ -109,6 +110,14 @@ def test_only_a_loss_beyond_noise_is_a_regression(new, regressed):
     assert len(comparison.flips) == sum(map(str.__ne__, old, new))
 
 
+def test_a_loss_of_parents_is_a_regression_though_no_leaf_changes(label_space):
+    space, truth = label_space(TREE, hierarchy=True), [("a##x",)] * 20
+    new, old = (Outcome(space, np.eye(3, dtype=np.float32)[[leaf] * 20], truth) for leaf in (2, 1))
+    comparison = compare(new, old, Dataset(["文"] * 20, truth, range(20), "rows", []))
+    assert (comparison.lost, comparison.regressed) == (0, True)
+    assert [(level.old_accuracy, level.lost) for level in comparison.levels] == [(1, 20), (0, 0)]
+
+
 def test_eval_exits_non_zero_only_for_the_worse_model(run_cli, fold_model, cnn_model, sample_file):
     better = run_cli("eval", fold_model, sample_file, "--against", cnn_model, "--json")
     assert better.returncode == 0
@@ -132,10 +141,26 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_the_report_is_one_page_in_which_texts_stay_text(run_cli, fold_model, write_tsv, tmp_path):
+def test_the_worst_errors_are_false_answers_by_falling_score(label_space):
+    scores = {
+        "甲甲": [0, 0.6, 0.4],
+        "乙乙": [0.3, 0.7, 0],
+        "丙丙": [0.1, 0, 0.9],
+        "丁丁": [0.3, 0.3, 0.4],
+    }
+    data = Dataset(list(scores), [("a",)] * 4, range(1, 5), "rows", [])
+    info = ModelInfo(architecture="", labels=list("abc"), thresholds=[0.5] * 3)
+    judged = Outcome(LabelSpace(info), np.array(list(scores.values()), np.float32), data.labels)
+    page = Page(render(Subject(info, data, "model"), judged, coverage(judged)))
+    assert [word for word in page.text.split() if word in scores] == ["丙丙", "乙乙", "甲甲"]
+
+
+def test_the_report_is_one_page_in_which_texts_stay_text(
+    run_cli, fold_model, cnn_model, write_tsv, tmp_path
+):
     message, label = "停电了<script>alert(1)</script>", "<b>[red]新"
     data, report = write_tsv([message, "查电费"], [label, "电费查询"]), tmp_path / "报告.html"
-    done = run_cli("eval", fold_model, data, "--report", report)
+    done = run_cli("eval", fold_model, data, "--report", report, "--against", cnn_model)
     assert label in done.stdout
     page = Page(report.read_text(encoding="utf-8"))
     assert message in page.text

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from fenlei._util.files import check_output, write_whole
+from fenlei._util.files import claimed_output, write_whole
 from fenlei.backends import profiles
 from fenlei.errors import InputError, OutputError
 from fenlei_bench.rows import Grid
@@ -20,8 +20,8 @@ def test_dir_lists_the_names_that_are_imported_on_first_use(name):
 def test_errors_name_arguments_and_not_flags(tmp_path):
     path = str(tmp_path / "taken")
     write_whole(path, b"")
-    with pytest.raises(OutputError, match="add force=True"):
-        check_output(path, force=False)
+    with pytest.raises(OutputError, match="add force=True"), claimed_output(path, force=False):
+        pass
     with pytest.raises(InputError, match=r"^batch, length and seconds must"):
         Grid(batch=[0])
 

@@ -90,9 +90,9 @@ def is_labelling(process):
 
 def test_the_output_is_the_local_one_though_a_node_dies_midway(cluster, run_cli, folder):
     address, second = cluster
-    options = ["--top-k", "2", "--explain"]
+    options = ["--top-k", "2", "--explain", "--threshold", "0.6"]
     local = run_cli("predict", MODEL, folder, *options)
-    assert "Rows: 1,112. With no text: 1." in local.stderr
+    assert "Rows: 1,112. With no text: 1. With no label sure enough: " in local.stderr
 
     # The nodes run in another folder, where this relative path leads nowhere.
     with (

@@ -2,13 +2,16 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import pytest
 
 import fenlei
-from fenlei.data import writers
+from fenlei.data import ReadOptions, writers
+from fenlei.data.dataset import stream_texts
 from fenlei.errors import DataError, OutputError
 from fenlei_cli.commands.inspect import inspect
 from fenlei_cli.commands.predict import predict
@@ -105,9 +108,52 @@ def test_several_labels(multi_label_model, save, tmp_path, capsys):
     assert [row["label"] for row in written] == ["|".join(rows[0]["label"]), ""]
 
 
+def test_a_tree_has_columns_for_each_level(tree_model, tickets_file, capsys):
+    predict(tree_model, tickets_file, threshold=0.99)
+    rows, model = json_rows(capsys.readouterr().out), fenlei.load(tree_model, threshold=0.99)
+    texts = [f"{row['标题']} {row['正文']}" for row in rows]
+    assert [row["label"] for row in rows] == model.predict(texts)
+    assert {None, "用电", "用电##其他"} <= {row["label"] for row in rows}
+    for row, totals in zip(rows, model.space.totals(model.predict_proba(texts)), strict=True):
+        path = row["label"].split("##") if row["label"] else []
+        scores = [totals[model.space.names.index("##".join(path[:n]))] for n in (1, 2)[: len(path)]]
+        assert [row["level_1"], row["level_2"]] == [*path, None, None][:2]
+        expected = pytest.approx([*scores, None, None][:2], abs=1e-4)
+        assert [row["level_1_score"], row["level_2_score"]] == expected
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+def test_several_paths_line_up_with_their_levels(multi_label_tree_model, save, tmp_path, suffix):
+    output = tmp_path / f"b{suffix}"
+    predict(multi_label_tree_model, save("a.txt", "\n停电了\n"), output=output, threshold=0)
+    [(chunk, _)] = stream_texts(output, ReadOptions(text_column="text"), [])
+    names = ["label", "level_1", "level_2", "score", "level_2_score"]
+    assert [chunk.columns[name][0] for name in names] == [[]] * 5
+    paths = list(zip(*(chunk.columns[name][1] for name in names), strict=True))
+    assert ("表扬", "表扬", None, ANY, None) in paths
+    [(score, leaf_score)] = [one[3:] for one in paths if one[1:3] == ("用电", "停电报修")]
+    assert score == leaf_score > 0.5
+
+
+@pytest.mark.parametrize("name", ["tree_model", "multi_label_tree_model"])
+def test_a_terminal_shows_each_levels_score(request, name, texts_file, capsys, monkeypatch):
+    model = request.getfixturevalue(name)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    predict(model, texts_file)
+    first, empty, *_ = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(r"用电##停电报修 .* 用电 [01]\.\d\d > 停电报修 [01]\.\d\d", first)
+    assert empty.startswith("(none)")
+
+
+def test_a_file_without_all_the_models_text_columns_is_refused(tree_model, save):
+    with pytest.raises(DataError, match='reads its text from "标题", "正文"'):
+        predict(tree_model, save("a.csv", "标题,编号\n停电了,1\n"))
+
+
 def test_a_cut_text_is_marked(cnn_model, save, capsys):
     most = fenlei.load(cnn_model).info.max_length
-    predict(cnn_model, save("a.txt", f"{'电' * most}\n{'电' * (most + 1)}\n"))
+    text = "小区停电了" * most  # shorter repeats would be cleaned away
+    predict(cnn_model, save("a.txt", f"{text[:most]}\n{text[: most + 1]}\n"))
     assert [row["cut"] for row in json_rows(capsys.readouterr().out)] == [False, True]
 
 

@@ -1,11 +1,14 @@
 """Rank rows by how likely their label is wrong."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from msgspec import Struct
 
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.data import Dataset
+from fenlei.data.table import Columns, beside
 from fenlei.errors import DataError
 from fenlei.text.rules import CLEANING
 from fenlei_train.architectures.fold import linear, plan, vocabulary
@@ -26,6 +29,7 @@ class Suspect(Struct, frozen=True):
     labels: list[str]
     suggested: list[str]
     doubt: float  # from 0 to 1; over 0.5, a model that never saw the row prefers other labels
+    index: int  # among the rows that were read, from 0
 
 
 class Repeat(Struct, frozen=True):
@@ -77,6 +81,7 @@ def audit(
             list(data.labels[row]),
             [labels[index] for index in np.flatnonzero(suggested[row])],
             round(float(doubts[row]), 4),
+            int(row),
         )
         for row in np.argsort(-doubts, kind="stable")
     ]
@@ -88,3 +93,38 @@ def audit(
             repeat = Repeat(data.texts[group[0]], [int(data.rows[row]) for row in group], names)
             (duplicates if names.count(names[0]) == len(names) else conflicts).append(repeat)
     return Audit(suspects, duplicates, conflicts)
+
+
+def correction_table(data: Dataset, found: Audit) -> Columns:
+    """Every row, the most doubtful first, as a table to correct and train on.
+
+    The reader never takes the `audit_` columns for the text or the label.
+
+    Args:
+        data: The rows that were audited, read with `keep_cells`.
+        found: Their audit.
+    """
+
+    def original(names: Sequence[str], otherwise: str, joined: list[str]) -> Columns:
+        # One column is written as it was understood, so it needs no class.txt or separator.
+        if len(names) > 1 and data.cells:
+            return {name: data.cells[name] for name in names}
+        return {names[0] if len(names) == 1 else otherwise: joined}
+
+    labels = ["|".join(row) or "[]" for row in data.labels]  # an empty cell would be left out
+    columns = beside(
+        original(data.text_columns, "text", data.texts),
+        original(data.label_columns, "label", labels),
+    )
+    suspects = found.suspects
+    return beside(
+        {name: [cells[one.index] for one in suspects] for name, cells in columns.items()},
+        {
+            "audit_suggestion": [
+                "|".join(one.suggested) if set(one.suggested) != set(one.labels) else ""
+                for one in suspects
+            ],
+            "audit_doubt": [one.doubt for one in suspects],
+            "audit_row": [one.row for one in suspects],
+        },
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from fenlei._util.files import check_output
+from fenlei._util.files import claimed_output
 from fenlei._util.messages import printable
 from fenlei.errors import InputError
 from fenlei_bench.local import backends_for, measure_model
@@ -97,7 +98,6 @@ def bench(
 
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise InputError(f"{plot}: a plot's name must end in .png, .svg or .pdf.")
-        check_output(plot, force=force)
 
     addresses = {t for t in targets if re.fullmatch(r".+:\d+", t) and not Path(t).exists()}
     if addresses and (backend or profile):
@@ -119,15 +119,16 @@ def bench(
             for name in backends_for(Path(target), backend or "all"):
                 yield measure_model(Path(target), name, grid, profile=profile)
 
-    rows: list[Row] = []
-    for table in chain.from_iterable(map(tables, targets)):
-        rows += table
-        if not json:
-            _print_rows(table)
-    if json:
-        print(msgspec.json.encode({"rows": rows}).decode())
-    if plot:
-        plot_rows(rows, plot)
+    with claimed_output(plot, force=force) if plot else nullcontext():
+        rows: list[Row] = []
+        for table in chain.from_iterable(map(tables, targets)):
+            rows += table
+            if not json:
+                _print_rows(table)
+        if json:
+            print(msgspec.json.encode({"rows": rows}).decode())
+        if plot:
+            plot_rows(rows, plot)
 
 
 def _print_rows(rows: Sequence[Row]) -> None:

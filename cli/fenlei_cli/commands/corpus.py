@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import App, Parameter
 
-from fenlei._util.files import check_output
+from fenlei._util.files import claimed_output
 from fenlei.data import corpus, read_labelled
 from fenlei.errors import InputError
 from fenlei_cli.reading import NO_READ_FLAGS, ReadFlags
@@ -83,9 +84,10 @@ def _write(
 ) -> None:
     if not (shares := re.fullmatch(r"([1-9]\d?):(\d\d?):(\d\d?)", ratio)):
         raise InputError(f"--ratio takes three numbers under 100, such as 8:1:1, not {ratio!r}.")
-    for path in corpus.part_paths(output):
-        check_output(path, force=force, inputs=sources)
-    written = corpus.write_split(rows, output, tuple(map(int, shares.groups())), dropped)
+    with ExitStack() as claims:
+        for path in corpus.part_paths(output):
+            claims.enter_context(claimed_output(path, force=force, inputs=sources))
+        written = corpus.write_split(rows, output, tuple(map(int, shares.groups())), dropped)
     remark(*(f"Left out {count:,} texts: {reason}." for reason, count in dropped.items()))
     print_table(
         ["label", *corpus.PARTS],

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -82,11 +84,12 @@ def _predict(
         remark("Type a text and press Enter. Ctrl-C ends.")
 
     reports: list[Report] = []
-    rows: Rows = stream_texts(file, read, reports, most_rows=labeller.chunk_rows)
+    texts_in = partial(stream_texts, file, read, remembered=labeller.model.info.text_columns)
+    rows: Rows = texts_in(reports, most_rows=labeller.chunk_rows)
     if output and output.suffix.lower() == ".xlsx":
         # Count first. A file is then read again; a pipe's rows have to be kept.
         if is_ordinary_file(file):
-            for _ in _within_excel(stream_texts(file, read, []), output):
+            for _ in _within_excel(texts_in([]), output):
                 pass
         else:
             rows = list(_within_excel(rows, output))
@@ -105,10 +108,11 @@ def _predict(
 
 
 def _summary(labeller: Labeller) -> str:
+    info = labeller.model.info
     captions = {
         "empty": "With no text",
-        "unsure": "With no label sure enough",
-        "cut": f"Cut to the model's first {labeller.model.info.max_length} characters",
+        "unsure": "Off topic or unsure" if info.off_topic else "With no label sure enough",
+        "cut": f"Cut to the model's first {info.max_length} characters",
     }
     counts = labeller.counts
     parts = [f"{caption}: {counts[key]:,}." for key, caption in captions.items() if counts[key]]
@@ -180,9 +184,21 @@ def _show(texts: list[str], results: Columns, stdout: TextIO) -> None:
         scores = row["score"] if isinstance(row["score"], list) else [row["score"] or 0]
         parts = [flat["label"][index] or "(none)", "|".join(f"{s:.2f}" for s in scores), text]
         top = zip(row.get("top_labels", ()), row.get("top_scores", ()), strict=True)
+        parts.append(_levels(row))
         parts.append(", ".join(f"{label} {score:.2f}" for label, score in top))
         if row.get("spans"):
             parts.append(f"because of: {flat['spans'][index]}")
         if row.get("cut"):
             parts.append("(cut)")
         print(printable("  ".join(filter(None, parts))), file=stdout, flush=True)
+
+
+def _levels(row: dict[str, Any]) -> str:
+    """Each path of a tree's answer, as `报修 0.98 > 停电 0.91`."""
+    names = takewhile(row.__contains__, (f"level_{depth}" for depth in count(1)))
+    levels = [(row[name], row[f"{name}_score"]) for name in names]
+    paths = [levels]
+    if isinstance(row["label"], list):
+        paths = list(map(list, zip(*(zip(*level, strict=True) for level in levels), strict=True)))
+    shown = (" > ".join(f"{name} {score:.2f}" for name, score in path if name) for path in paths)
+    return "; ".join(shown)

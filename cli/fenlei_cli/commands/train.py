@@ -109,7 +109,7 @@ def train(
     import onnxruntime  # noqa: F401
 
     from fenlei.modelfile import FILE_NAME
-    from fenlei_cli.commands.evaluate import print_evaluation
+    from fenlei_cli.figures import print_evaluation
 
     exports = []
     with closing(ProgressBar()) as bar:

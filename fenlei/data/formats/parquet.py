@@ -66,7 +66,7 @@ def _series(cells: list[Any]) -> "pl.Series":
 
     kinds = set(map(type, cells)) - {type(None)}
     if kinds == {list}:
-        kinds = {type(item) for cell in cells for item in cell or ()}
+        kinds = {type(item) for cell in cells for item in cell or ()} - {type(None)}
     if kinds <= {int, float} or (len(kinds) == 1 and not kinds & {dict, list}):
         try:
             return pl.Series(cells, dtype=pl.Float64 if len(kinds) > 1 else None)
