@@ -78,6 +78,14 @@ def test_folds_never_let_a_duplicate_vouch_for_a_row(sample, write_tsv, figures,
     assert found["micro_f1"] < 0.5
 
 
+def test_folds_with_several_labels_give_a_report(write_tsv, figures, tmp_path):
+    kinds = [["停电"], ["账单"], ["停电", "账单"]] * 6
+    data = write_tsv([f"{chr(0x4E00 + n)}{'和'.join(one)}" for n, one in enumerate(kinds)], kinds)
+    several, report = TrainingFlags(preset="fast", multi_label=True), tmp_path / "a.html"
+    assert figures(data, folds=2, training=several, report=report)["micro_f1"] > 0.8
+    assert "2-fold cross-validation" in report.read_text("utf-8")
+
+
 def test_what_cannot_be_meant_is_refused(fold_model, sample_file, write_tsv):
     for files, options, message in [
         ([sample_file], {}, "or data alone with --folds"),

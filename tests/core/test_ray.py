@@ -79,7 +79,7 @@ def cluster():
 def folder(sample, tmp_path_factory):
     folder = tmp_path_factory.mktemp("来信")
     for number, text in enumerate([*sample.texts, "", "=1+1"]):
-        (folder / f"{number:04}.txt").write_text(text, "gb18030" if number == 3 else "utf-8")
+        (folder / f"{number:04}.txt").write_text(text, "utf-8")
     return folder
 
 

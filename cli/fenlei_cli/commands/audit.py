@@ -75,7 +75,7 @@ def audit(
 
 def _training_flags(rows: Dataset, read: ReadFlags, multi_label: bool) -> Iterator[str]:
     for name, columns in (("text_column", rows.text_columns), ("label_column", rows.label_columns)):
-        if len(columns) > 1 and rows.cells:
+        if columns and rows.cells and (len(columns) > 1 or getattr(read, name)):
             yield option(name, columns)
     if read.label_separator == "" or (read.label_separator and len(rows.label_columns) > 1):
         yield option("label_separator", read.label_separator)
