@@ -77,11 +77,18 @@ class Setup:
 def _best(speeds: dict[str, Speed], peer: str) -> Speed:
     """The best figures that any of a peer's settings gave."""
     own = [speed for name, speed in speeds.items() if name.startswith(peer)]
-    return Speed(max(s.calls_per_second for s in own), min(s.median_ms for s in own))
+    rates, latencies, cpu_rates = zip(*own, strict=True)
+    return Speed(max(rates), min(latencies), max(cpu_rates))
 
 
-def _faster(what: str, ours: float, theirs: float, target: float, unit: str) -> Figure:
-    return Figure(what, ours / theirs, ">=", target, f"{ours:,.0f} against {theirs:,.0f} {unit}")
+def _faster(what: str, ours: Speed, theirs: Speed, bound: float) -> Figure:
+    detail = f"{ours.calls_per_second:,.0f} against {theirs.calls_per_second:,.0f} calls/s"
+    if not np.isnan(by_cpu := ours.calls_per_cpu_second / theirs.calls_per_cpu_second):
+        detail += (
+            f"; by CPU time {by_cpu:.2f}, "
+            f"{ours.calls_per_cpu_second:,.0f} against {theirs.calls_per_cpu_second:,.0f}"
+        )
+    return Figure(what, ours.calls_per_second / theirs.calls_per_second, ">=", bound, detail)
 
 
 def _slower(what: str, ours: Speed, theirs: Speed, target: float) -> Figure:
@@ -109,7 +116,7 @@ def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     trials = {n: partial(t.load, 64, 0.3) for n, t in targets.items()}
     trials |= {f"{n} 256": partial(t.load, 256, 0.3) for n, t in targets.items() if "mls" not in n}
     busy = median_speeds(trials | _mosec_trials(setup, stack, 0.3), setup.rounds)
-    ours = _best(busy, "ours").calls_per_second
+    ours = _best(busy, "ours")
     for peer_name, what, bound in (
         ("plain --other", "an empty grpcio server", 4),
         ("plain --batch", "the same under SCHED_BATCH", 4),
@@ -117,7 +124,7 @@ def unary(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
         ("mlserver", "MLServer", 10),
         ("grpcio", "our own grpcio transport", 1),
     ):
-        yield _faster(f"Classify / {what}", ours, _best(busy, peer_name)[0], bound, "calls/s")
+        yield _faster(f"Classify / {what}", ours, _best(busy, peer_name), bound)
     yield _slower("Lone caller's median / empty grpcio", alone["ours"], _best(alone, "plain"), 1)
 
 
@@ -125,9 +132,7 @@ def _mosec_trials(setup: Setup, stack: ExitStack, seconds: float) -> dict[str, C
     """Over HTTP/2, which is its faster protocol, with as many callers as fill a batch or more."""
     bodies = [text.encode() for text in setup.headlines[:4]]
     return {
-        name: partial(
-            Target.http(f"http://{server.address}/inference", bodies, "http2").load, 256, seconds
-        )
+        name: partial(Target.http(server, "/inference", bodies, "http2").load, 256, seconds)
         for size in (64, 256)
         for name, server in setup.peer(stack, "fasttext_mosec", size, setup.fasttext_model).items()
     }
@@ -137,11 +142,11 @@ def json_(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     bodies = [json.dumps({"text": t}, ensure_ascii=False).encode() for t in setup.headlines[:4]]
     servers = {"ours": stack.enter_context(running(*FENLEI, setup.model, "--metrics-port", 0))}
     servers |= setup.peer(stack, "fasttext_fastapi", setup.fasttext_model)
-    urls = {name: f"http://{server.address}/v1/classify" for name, server in servers.items()}
-    trials = {n: partial(Target.http(url, bodies, "json").load, 64, 0.4) for n, url in urls.items()}
+    targets = {name: Target.http(s, "/v1/classify", bodies, "json") for name, s in servers.items()}
+    trials = {name: partial(target.load, 64, 0.4) for name, target in targets.items()}
     speeds = median_speeds(trials, setup.rounds)
-    ours, theirs = speeds["ours"][0], _best(speeds, "fasttext")[0]
-    yield _faster("JSON over HTTP/1.1 / FastAPI around fastText", ours, theirs, 4, "calls/s")
+    ours, theirs = speeds["ours"], _best(speeds, "fasttext")
+    yield _faster("JSON over HTTP/1.1 / FastAPI around fastText", ours, theirs, 4)
 
 
 def _infer_request(text: str) -> inference_pb2.ModelInferRequest:
@@ -157,8 +162,8 @@ def batch(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     servers |= setup.peer(stack, "plain", setup.fasttext_model)
     targets = {name: Target.grpc(s, "ClassifyBatch", requests) for name, s in servers.items()}
     speeds = median_speeds({n: partial(t.load, 8, 0.5) for n, t in targets.items()}, setup.rounds)
-    ours, theirs = 256 * speeds["ours"][0], 256 * _best(speeds, "plain")[0]
-    yield _faster("256 headlines a call / fastText behind grpcio", ours, theirs, 6, "texts/s")
+    ours, theirs = speeds["ours"], _best(speeds, "plain")
+    yield _faster("256 headlines a call / fastText behind grpcio", ours, theirs, 6)
 
 
 def callers(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
@@ -166,8 +171,8 @@ def callers(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     address = setup.ours(stack, setup.model).address
     trials = {"ours": lambda: asyncio.run(_async_callers(address, setup.headlines, 256, 0.4))}
     speeds = median_speeds(trials | _mosec_trials(setup, stack, 0.4), setup.rounds)
-    ours, theirs = speeds["ours"][0], _best(speeds, "fasttext")[0]
-    yield _faster("256 AsyncClient callers / mosec around fastText", ours, theirs, 2, "texts/s")
+    ours, theirs = speeds["ours"], _best(speeds, "fasttext")
+    yield _faster("256 AsyncClient callers / mosec around fastText", ours, theirs, 2)
 
 
 async def _async_callers(address: str, texts: list[str], callers: int, seconds: float) -> Speed:
@@ -197,9 +202,7 @@ def batching(setup: Setup, stack: ExitStack) -> Iterator[Figure]:
     busy = median_speeds({n: partial(t.load, 64, 0.8) for n, t in targets.items()}, setup.rounds)
     alone = median_speeds({n: partial(t.load, 1, 0.2) for n, t in targets.items()}, setup.rounds)
     name = fenlei.Client(servers["on"].address).describe().architecture
-    gain = _faster(
-        f"{name}, 64 callers, batching / none", busy["on"][0], busy["off"][0], 1, "calls/s"
-    )
+    gain = _faster(f"{name}, 64 callers, batching / none", busy["on"], busy["off"], 1)
     yield gain._replace(relation=">")
     yield _slower(f"{name}, lone caller's median, batching / none", alone["on"], alone["off"], 1.1)
 

@@ -13,6 +13,7 @@ import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from math import nan
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -60,6 +61,10 @@ class Running:
     def events(self, name: str) -> list[dict[str, Any]]:
         lines = self.log.read_text("utf-8").splitlines(keepends=True)
         return [json.loads(line) for line in lines if f'"{name}"' in line and line.endswith("\n")]
+
+    def cpu_seconds(self) -> float:
+        family = [self.process, *self.process.children(recursive=True)]
+        return sum(sum(member.cpu_times()[:2]) for member in family)
 
     def megabytes(self) -> float:
         return float(self.process.memory_info().rss / 1e6)
@@ -111,12 +116,15 @@ def plain_channel(address: str, *more: tuple[str, int]) -> grpc.Channel:
 class Speed(NamedTuple):
     calls_per_second: float
     median_ms: float
+    # Of the server's own CPU time. Other work on the machine disturbs it far less.
+    calls_per_cpu_second: float = nan
 
 
 @dataclass
 class Target:
     """Requests for h2load to repeat, each from a process of its own."""
 
+    server: Running
     url: str
     bodies: list[bytes]
     reply_sizes: list[int]
@@ -130,14 +138,21 @@ class Target:
             call: Any = channel.unary_unary(path)
             sizes = [5 + len(call(message, timeout=30)) for message in messages]
         bodies = [struct.pack(">BI", 0, len(message)) + message for message in messages]
-        return cls(f"http://{server.address}{path}", bodies, sizes)
+        return cls(server, f"http://{server.address}{path}", bodies, sizes)
 
     @classmethod
-    def http(cls, url: str, bodies: list[bytes], protocol: Literal["http2", "json"]) -> "Target":
+    def http(
+        cls, server: Running, path: str, bodies: list[bytes], protocol: Literal["http2", "json"]
+    ) -> "Target":
+        url = f"http://{server.address}{path}"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         requests = (urllib.request.Request(url, body, _JSON) for body in bodies)
         return cls(
-            url, bodies, [len(direct.open(request).read()) for request in requests], protocol
+            server,
+            url,
+            bodies,
+            [len(direct.open(request).read()) for request in requests],
+            protocol,
         )
 
     def load(self, callers: int, seconds: float) -> Speed:
@@ -151,7 +166,7 @@ class Target:
             "json": ["--h1", f"-c{each}", "-Hcontent-type: application/json"],
         }[self.protocol]
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            processes, logs = [], []
+            processes, logs, before = [], [], self.server.cpu_seconds()
             for number, body in enumerate(bodies):
                 (file := Path(folder, str(number))).write_bytes(body)
                 logs.append(file.with_suffix(".log"))
@@ -161,6 +176,7 @@ class Target:
                 processes.append(stack.enter_context(process))
                 stack.callback(process.kill)
             reports = [process.communicate(timeout=seconds + 10)[0] for process in processes]
+            spent = max(self.server.cpu_seconds() - before, 0.01)  # the clock's tick
             calls = [np.loadtxt(log, np.int64, ndmin=2) for log in logs]  # start µs, status, µs
         for report, rows, size in zip(reports, calls, self.reply_sizes, strict=False):
             # h2load takes a gRPC error for a success, but such a reply has no body.
@@ -175,7 +191,9 @@ class Target:
         if not inside.any():
             raise RuntimeError("the load never came together: the machine is too busy")
         return Speed(
-            1e6 * inside.sum() / (closes - opens), float(np.median(duration[inside])) / 1e3
+            1e6 * inside.sum() / (closes - opens),
+            float(np.median(duration[inside])) / 1e3,
+            len(start) / spent,
         )
 
 
