@@ -2,13 +2,14 @@
 
     python scripts/build_lexicon.py
 
-It downloads google-bert/bert-base-chinese and takes 5 to 20 minutes on two cores.
+It downloads google-bert/bert-base-chinese and takes 15 to 60 minutes on two cores.
 """
 
 import unicodedata
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +25,14 @@ from fenlei_train import lexicon
 ENCODER = "google-bert/bert-base-chinese"
 WORDS = 80_000
 DIMENSIONS = 256
+
+# The entry stands at *, and each _ is a mask. What the encoder expects at a mask carries the
+# entry's kind, topic or tone better than the entry's own tokens do.
+KIND, TOPIC, TONE = "*、__", "下面是一则__新闻：*", "*，很_。"
+OWN, MASKS = [("own", 4), ("own", 8), ("own", 10)], [("masks", 10), ("masks", 12)]  # and layer
+STATES = [*OWN, *MASKS, ("start", 12)]
+# Each view's prompt, states and weight, chosen on the dev rows of news, reviews and apps.
+VIEWS = [(KIND, STATES, 0.7), (TOPIC, MASKS, 1.0), (TOPIC, OWN[1:], 0.5), (TONE, MASKS, 0.7)]
 
 # The CJK Radicals Supplement's look-alikes, which NFKC leaves alone, and Traditional quote marks.
 LOOK_ALIKES = dict(
@@ -83,42 +92,54 @@ def batches_of_one_length(entries: list[str]) -> Iterator[list[int]]:
 
 
 @torch.inference_mode()
-def embed(entries: list[str], vocabulary: dict[str, int]) -> Tensor:
-    """Six views of each entry, as (entries, views, 768).
-
-    The encoder reads "ENTRY、[MASK][MASK]". What it expects after the list comma is a thing of
-    the same kind, so the masks carry the entry's topic and tone better than its own tokens do.
-    """
-    encoder = AutoModel.from_pretrained(ENCODER).eval()
-    if torch.cpu._is_avx512_bf16_supported():
-        encoder = encoder.bfloat16()
-    views = torch.empty(len(entries), 6, encoder.config.hidden_size)
-    for batch in track(list(batches_of_one_length(entries)), "Embedding"):
-        prompts = [["[CLS]", *entries[i], "、", "[MASK]", "[MASK]", "[SEP]"] for i in batch]
-        tokens = torch.tensor([[vocabulary[token] for token in prompt] for prompt in prompts])
+def embed(encoder: Any, vocabulary: dict[str, int], entries: list[str], prompt: str) -> Tensor:
+    """(entries, STATES, 768): the encoder's states when it reads each entry in `prompt`."""
+    before, after = (
+        ["[MASK]" if one == "_" else one for one in side] for side in prompt.split("*")
+    )
+    states = torch.empty(len(entries), len(STATES), encoder.config.hidden_size, dtype=torch.float16)
+    for batch in track(list(batches_of_one_length(entries)), prompt):
+        prompts = [["[CLS]", *before, *entries[index], *after, "[SEP]"] for index in batch]
+        tokens = torch.tensor([[vocabulary[token] for token in one] for one in prompts])
         layers = encoder(tokens, output_hidden_states=True).hidden_states
-        own = [layers[depth][:, 1:-4].float().mean(1) for depth in (4, 8, 10)]
-        masks = [layers[depth][:, -3:-1].float().mean(1) for depth in (10, 12)]
-        views[batch] = torch.stack([*own, *masks, layers[12][:, 0].float()], dim=1)
-    return views
+        places = {
+            "own": slice(1 + len(before), -1 - len(after)),
+            "masks": tokens[0] == vocabulary["[MASK]"],
+            "start": slice(1),
+        }
+        means = [layers[depth][:, places[place]].float().mean(1) for place, depth in STATES]
+        states[batch] = torch.stack(means, dim=1).half()
+    return states
 
 
-def reduce(views: Tensor, lengths: Tensor) -> Tensor:
-    """Unit vectors by half-whitened PCA, with what only tells an entry's length taken out."""
-    for length in lengths.unique():
-        views[lengths == length] -= views[lengths == length].mean(0)
-    joined = normalize(views / views.std(0).sqrt(), dim=-1).flatten(1)
+def principal_parts(joined: Tensor, whitening: float) -> Tensor:
+    """Unit vectors by PCA, with each axis divided by this power of its variance."""
     variances, axes = torch.linalg.eigh(joined.T @ joined)
-    return normalize(joined @ (axes[:, -DIMENSIONS:] / variances[-DIMENSIONS:] ** 0.25).flip(1))
+    scaled = axes[:, -DIMENSIONS:] / variances[-DIMENSIONS:] ** whitening
+    return normalize(joined @ scaled.flip(1))
+
+
+def blend(states: dict[str, Tensor], lengths: Tensor) -> Tensor:
+    parts = []
+    for prompt, wanted, weight in VIEWS:
+        view = states[prompt][:, [STATES.index(one) for one in wanted]].float()
+        for length in lengths.unique():  # take out what only tells an entry's length
+            view[lengths == length] -= view[lengths == length].mean(0)
+        joined = normalize(view / view.std(0).sqrt(), dim=-1).flatten(1)
+        parts.append(weight * principal_parts(joined, whitening=0.25))
+    return principal_parts(torch.cat(parts, dim=1), whitening=0)
 
 
 def main() -> None:
     vocabulary = AutoTokenizer.from_pretrained(ENCODER).get_vocab()
     folding = build_folding()
     entries = choose_entries(vocabulary, folding)
-    vectors = reduce(embed(entries, vocabulary), torch.tensor([len(entry) for entry in entries]))
-    folded = [entry.translate(folding) for entry in entries]
-    lexicon.save(folding, folded, np.asarray(vectors))
+    encoder = AutoModel.from_pretrained(ENCODER).eval()
+    if torch.cpu._is_avx512_bf16_supported():
+        encoder = encoder.bfloat16()
+    states = {prompt: embed(encoder, vocabulary, entries, prompt) for prompt in (KIND, TOPIC, TONE)}
+    vectors = blend(states, torch.tensor([len(entry) for entry in entries]))
+    lexicon.save(folding, [entry.translate(folding) for entry in entries], np.asarray(vectors))
 
 
 if __name__ == "__main__":

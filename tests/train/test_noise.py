@@ -69,4 +69,4 @@ def test_accuracy_on_real_headlines_keeps_its_floor():
     train, dev = (read_labelled(folder / name) for name in ("train-2k.tsv", "dev.tsv"))
     model = TextClassifier().fit(train.texts, np.ravel(train.labels))
     for change in (str, NOISE["signature"]):
-        assert model.score(list(map(change, dev.texts)), np.ravel(dev.labels)) > 0.825
+        assert model.score(list(map(change, dev.texts)), np.ravel(dev.labels)) > 0.83

@@ -26,7 +26,8 @@ _EVIDENCE_SHARE, _EVIDENCE_RATIO = 0.2, 5
 def phrases(train: Examples, seed: int) -> list[str]:
     """Cleaned as `train` is. Those with a mark that is evidence in its rows are left out."""
     draw = random.Random(seed)
-    kinds = [line for line in _KINDS.read_text("utf-8").splitlines() if not line.startswith("#")]
+    lines = (line.partition(" ") for line in _KINDS.read_text("utf-8").splitlines())
+    kinds = [kind for weight, _, kind in lines if weight != "#" for _ in range(int(weight))]
 
     def made_up(match: re.Match[str]) -> str:
         if match[0] == "9":

@@ -27,6 +27,7 @@ _USUAL = {
     "centroids": 0.2,
     "discriminant": 0.3,
     "names": 0.1,
+    "meanings": 0.3,
     "convolution": 0.5,
 }
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3
@@ -70,8 +71,8 @@ class _Parts:
             "naive_bayes": problem.naive_bayes(),
             "centroids": problem.centroids(),
             "discriminant": problem.discriminant(),
-            "names": problem.names(names),
         }
+        self._heads["names"], self._heads["meanings"] = problem.names(names)
         self._logits = self._on_dev(self._heads)
         self._learner = Learner(self._vocabulary, self._plan) if self._plan.maps else None
         if self._learner:

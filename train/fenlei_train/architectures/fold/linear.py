@@ -30,7 +30,8 @@ _RARITY_POWERS = {20: 1.25, 300: 0.5}  # by the texts' mean length
 _BIAS_FEATURE = 0.5  # the constant whose weight is the SVM's bias
 _IMAGINED_ROWS = 0.5  # that smooth each node's share of labels, in naive Bayes
 _IMAGINED_CENTRES = 2  # rows at the overall mean, that steady a rare label's own
-_FILLER_ROWS = 3  # how many rows of filler each training row is weighed against
+_NAME_SHRINKAGE = 10
+_FILLER_ROWS = 2  # how many rows of filler each training row is weighed against
 _SAMPLE_ROWS = 10_000  # enough to measure a mean and a spread
 
 
@@ -143,15 +144,20 @@ class Problem:
         targets, centred = self._examples.targets, self._train.sums - self._centre
         means = targets.T @ centred / (self._examples.counts[:, None] + _IMAGINED_CENTRES)
         centred -= targets @ means
-        within = centred.T @ centred / len(centred)
-        within += np.eye(len(within)) * max(np.trace(within) / len(within), 1e-9)  # shrinkage
-        shared = np.linalg.solve(within, means.T)
+        shared = np.linalg.solve(_shrunk(centred, 1), means.T)
         return self._standardised(shared=shared, offsets=-(means.T * shared).sum(axis=0) / 2)
 
-    def names(self, names: list[str]) -> Linear:
-        """Likeness to each label's own name."""
-        counts, _ = self.features(self._examples.unlabelled(names))
-        return self._standardised(own=_unit_rows(counts).T)
+    def names(self, names: list[str]) -> tuple[Linear, Linear]:
+        """Likeness to each label's own name: in n-grams, and in meaning."""
+        counts, sums = self.features(self._examples.unlabelled(names))
+        meanings = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
+        # What all names have in common, or all texts, tells nothing.
+        meanings -= meanings.mean(axis=0)
+        whitened = np.linalg.solve(
+            _shrunk(self._sample.sums - self._centre, _NAME_SHRINKAGE), meanings.T
+        )
+        whitened /= (self._sample.sums @ whitened).std(axis=0).clip(1e-9)
+        return self._standardised(own=_unit_rows(counts).T), self._standardised(shared=whitened)
 
     def _standardised(
         self,
@@ -198,6 +204,13 @@ class Problem:
             shared = vectors[entries[members]] @ head.shared * self._strength[members, None]
             rows = lineage[:, self._nodes] @ head.own + lineage[:, members] @ shared
             yield torch.from_numpy(rows)
+
+
+def _shrunk(centred: Floats, shrinkage: float) -> Floats:
+    """The rows' covariance, plus `shrinkage` times their mean variance in every direction."""
+    covariance: Floats = centred.T @ centred / len(centred)
+    variance = max(np.trace(covariance) / len(covariance), 1e-9)
+    return covariance + np.eye(len(covariance), dtype=np.float32) * shrinkage * variance
 
 
 def _unit_rows(rows: sparse.csr_array) -> sparse.csr_array:
