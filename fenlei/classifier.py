@@ -13,6 +13,7 @@ from fenlei.backends.profiles import Profile
 from fenlei.errors import InputError
 from fenlei.evaluation.explanation import Span, explain
 from fenlei.labels import Answer, LabelSpace, with_threshold
+from fenlei.modelfile import versions
 from fenlei.modelfile.tables import symbol_of_code_point
 from fenlei.transcription import Transcriber
 
@@ -45,7 +46,7 @@ class Classifier:
         self.info = with_threshold(file.info, threshold)
         self.labels = list(file.info.labels)
         self.version = file.version
-        self.space = self.decider = LabelSpace(self.info)
+        self.space = LabelSpace(self.info)
         self.backend = backends.open_backend(file, backend, backends.Options(threads, profile))
         self._source = file.content, file.path, backend, threads, profile, threshold
         self._unknown = symbol_of_code_point(file) == spec.UNKNOWN
@@ -126,7 +127,9 @@ def load(
     """
     if isinstance(path, bytes | bytearray | memoryview):
         return _from_bytes(bytes(path), Path("<bytes>"), backend, threads, profile, threshold)
-    return Classifier(modelfile.read(Path(path)), backend, threads, profile, threshold)
+    return Classifier(
+        modelfile.read(versions.newest(Path(path))), backend, threads, profile, threshold
+    )
 
 
 def _from_bytes(content: bytes, path: Path, *options: Any) -> Classifier:

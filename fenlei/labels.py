@@ -227,9 +227,6 @@ class LabelSpace:
         )
         return Decisions(best, tops, ids[:count], values[:count], found.counts)
 
-    def best(self, scores: Floats) -> Indices:
-        return self.decide(scores).best
-
     def pairs(self, found: Decisions) -> tuple[Indices, Indices]:
         """Every answer that was given, as its text's row and its id."""
         if self.multi_label:

@@ -3,10 +3,14 @@
 python scripts/wheelhouse.py PLATFORM PYTHON_VERSION
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import distributions
 from pathlib import Path
+
+from pip._vendor.packaging.requirements import Requirement
 
 _GLIBC = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 32))]
 TAGS = {
@@ -14,12 +18,19 @@ TAGS = {
     "linux-aarch64": [f"{glibc}_aarch64" for glibc in _GLIBC],
     "windows-x86_64": ["win_amd64"],
 }
-# pip reads requirements' markers for the machine that it runs on, not for the target.
-MARKED_FOR_PYTHON_3_10 = ["tomli"]
 
 
 def pip(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+def requirements(wheel: Path, platform: str, python: str) -> list[str]:
+    """pip would read the markers for the machine that it runs on, not for the target."""
+    system = "win32" if platform.startswith("windows") else "linux"
+    target = {"python_version": python, "sys_platform": system, "extra": ""}
+    (project,) = distributions(path=[str(wheel)])
+    listed = map(Requirement, project.requires or ())
+    return [f"{r.name}{r.specifier}" for r in listed if not r.marker or r.marker.evaluate(target)]
 
 
 def main(platform: str, python: str) -> None:
@@ -28,15 +39,16 @@ def main(platform: str, python: str) -> None:
     folder = Path("wheelhouse", f"{platform}-py{python}")
     with tempfile.TemporaryDirectory() as scratch:
         pip("wheel", "--no-deps", "--wheel-dir", scratch, ".")
+        (wheel,) = Path(scratch).glob("*.whl")
         pip(
             "download",
             "--only-binary=:all:",
             f"--python-version={python}",
             *(f"--platform={tag}" for tag in TAGS[platform]),
             f"--dest={folder}",
-            *Path(scratch).glob("*.whl"),
-            *(MARKED_FOR_PYTHON_3_10 if python == "3.10" else []),
+            *requirements(wheel, platform, python),
         )
+        shutil.copy(wheel, folder)
     print(f"Copy {folder} over, and run: pip install --no-index --find-links {folder.name} fenlei")
 
 

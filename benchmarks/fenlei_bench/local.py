@@ -13,6 +13,7 @@ from fenlei._util.files import StrPath
 from fenlei._util.machine import peak_memory
 from fenlei.backends import ON_GPU, automatic, working
 from fenlei.backends.nvml import GpuPeak
+from fenlei.modelfile import versions
 from fenlei_bench.rows import Grid, Row, Sample, summarise
 from fenlei_bench.texts import make_batches
 
@@ -58,7 +59,7 @@ def backends_for(path: StrPath, choice: str) -> list[str]:
     """`choice`, or for "all" every backend that can run the model here, the usual one first."""
     if choice != "all":
         return [choice]
-    file = modelfile.read(Path(path))
+    file = modelfile.read(versions.newest(Path(path)))
     return list(dict.fromkeys([automatic(file), *working(file)]))
 
 

@@ -21,6 +21,7 @@ from fenlei.bulk.labelling import Labeller, Rows
 from fenlei.classifier import Classifier
 from fenlei.data.table import Chunk, Columns
 from fenlei.errors import ClusterError, FenleiError, InputError, option
+from fenlei.modelfile import versions
 
 # Ray reads these as it is imported.
 for _name in (
@@ -72,7 +73,7 @@ def stream_on(
         choices = " or ".join(option("backend", name) for name in ("native", "onnx"))
         raise InputError(f"A Ray cluster scores on CPUs. Choose {choices}.")
     _check_listening(address)
-    file = modelfile.read(Path(model))
+    file = modelfile.read(versions.newest(Path(model)))
     with redirect_stdout(sys.stderr), _connected(address):
         content = ray.put(file.content)
         info = labeller.model.info

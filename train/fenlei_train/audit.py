@@ -62,7 +62,7 @@ def audit(
     on_progress("Auditing", 0, FOLDS)
     for fold in range(FOLDS):
         held, rest = np.flatnonzero(fold_of_row == fold), np.flatnonzero(fold_of_row != fold)
-        problem = linear.Problem(known, examples.take(rest), [])
+        problem = linear.Problem(known, examples.take(rest), [], [])
         features = problem.features(examples.take(held))
         margins[held] = torch.from_numpy(problem.svm(_COST).logits(features))
         on_progress("Auditing", fold + 1, FOLDS)

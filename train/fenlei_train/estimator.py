@@ -18,7 +18,7 @@ from fenlei.labels import LabelSpace, canonical_path
 from fenlei.spec import AlphabetName
 from fenlei.text import as_list, join
 from fenlei_train.fit import fit
-from fenlei_train.rows.sources import Texts, read_more
+from fenlei_train.rows.sources import Labels, Texts, read_descriptions, read_more
 from fenlei_train.runs.stored import scores_as_stored
 from fenlei_train.settings import ClassWeight, Device, Preset, Settings, Symbols, Vectors
 
@@ -29,7 +29,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     It writes no file until `save`, and it predicts what the saved file predicts.
 
     Args:
-        arch, preset, seed, epochs, multi_label, hierarchy, off_topic, class_weight, typos,
+        arch, preset, seed, epochs, multi_label, hierarchy, labels, off_topic, class_weight, typos,
         no_cleaning, min_precision, max_size, teacher, unlabelled, device, profile, alphabet,
         symbols, segment, augment, vectors, dimensions, no_shuffle: As for `fenlei_train.train`.
         threshold: The score that a label needs, in place of the one that training chooses.
@@ -54,6 +54,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         epochs: int | None = None,
         multi_label: bool = False,
         hierarchy: bool = False,
+        labels: Labels | None = None,
         off_topic: Texts | None = None,
         threshold: float | None = None,
         class_weight: ClassWeight | None = None,
@@ -94,6 +95,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings, texts = Settings.of(given), _texts(X)
         self._as_matrix = settings.multi_label and len(getattr(y, "shape", ())) == 2
         rows, classes = self._label_rows(y, settings)
+        if described := read_descriptions(given["labels"]):
+            classes = np.unique([*classes.tolist(), *described])
         if len(rows) != len(texts):
             raise InputError(f"There are {len(texts)} texts, but {len(rows)} labels.")
         name_of = {one: str(one) for one in classes.tolist()}
@@ -105,7 +108,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = [tuple(name_of[one] for one in rows[row]) for row in kept]
         data = Dataset([texts[row] for row in kept], names, kept, "The training data", [])
         more, others = read_more(given["unlabelled"]), read_more(given["off_topic"])
-        self._run = fit(data, settings, unlabelled=more, off_topic=others)
+        descriptions = {str(one): texts for one, texts in described.items()}
+        self._run = fit(
+            data, settings, descriptions=descriptions, unlabelled=more, off_topic=others
+        )
         self._label_of = {name: one for one, name in name_of.items()}
         self._scorer: Callable[[list[str]], Floats] | None = None
         self.classes_, self.dev_ = classes, self._run.dev

@@ -1,6 +1,6 @@
 """From labelled rows to a trained model, in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,6 +12,7 @@ from fenlei import __version__, spec
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.data import Dataset
 from fenlei.errors import DataError, InputError, option
+from fenlei.evaluation.rows import with_paths
 from fenlei.labels import canonical_path
 from fenlei.text.rules import CLEANING
 from fenlei_train import architectures
@@ -28,6 +29,7 @@ from fenlei_train.tuning.deciding import decide
 OFF_TOPIC = ""  # the name of the class for "none of these", which no label can have
 # Under this many rows, a light model is tuned by cross-validation and then learns from them all.
 _FEW_ROWS = 5000
+_MOST_SELF_TRAINED = 50_000
 
 
 def _say_nothing(note: str) -> None:
@@ -39,6 +41,7 @@ def fit(
     settings: Settings,
     *,
     dev: Dataset | None = None,
+    descriptions: Mapping[str, list[str]] | None = None,
     unlabelled: Sequence[str] = (),
     off_topic: Sequence[str] = (),
     say: Say = _say_nothing,
@@ -46,16 +49,23 @@ def fit(
     checkpoints: Path | None = None,
     processes: ProcessGroup | None = None,
 ) -> Run:
-    """Train a model. No file is written but those in `checkpoints`, from which it can resume."""
-    if unlabelled and not settings.teacher:
-        raise InputError(f"{option('unlabelled')} needs {option('teacher')} to label those texts.")
-    architecture = architectures.find(settings.arch)
+    """Train a model. No file is written but those in `checkpoints`, from which it can resume.
+
+    `descriptions` may add labels that have no rows, and with them `rows` may be empty.
+    """
+    architecture, described = architectures.find(settings.arch), dict(descriptions or {})
+    if not architecture.self_trains and not (rows.texts and (settings.teacher or not unlabelled)):
+        raise InputError(
+            f"{option('arch', settings.arch)} needs labelled rows, and {option('teacher')} "
+            "to label any others. The default architecture needs neither."
+        )
     settings = replace(settings, device=devices.choose_device(settings, say))
     if settings.typos:
         from fenlei_train.rows import typos  # a missing extra is said now, not after the teacher
     if settings.hierarchy:
-        rows, dev = _with_paths(rows), dev and _with_paths(dev)
-    labels = label_names(rows)
+        rows, dev = with_paths(rows), dev and with_paths(dev)
+        described = {canonical_path(label): texts for label, texts in described.items()}
+    labels = label_names(rows, described)
     if unknown_labels := sorted(settings.class_weight.keys() - set(labels)):
         raise InputError(
             f"{option('class_weight')}: the training rows have no label {unknown_labels[0]!r}."
@@ -64,19 +74,29 @@ def fit(
     classes = [*labels, OFF_TOPIC] if off_topic and not settings.multi_label else labels
     cleaning = spec.NO_CLEANING if settings.no_cleaning else CLEANING
     examples = Examples.of(rows.texts, rows.labels, classes, cleaning)
-    if not examples.encoded.lengths.any():
+    if rows.texts and not examples.encoded.lengths.any():
         raise DataError(f"{rows.source}: its texts hold only markup or invisible characters.")
     names = [classes[len(labels) :]] * len(off_topic)
     others = Examples.of(list(off_topic), names, classes, cleaning)
     light = architecture.traits.cost == "light" and not settings.teacher
     splits = _splits(examples, others, dev, classes, settings, light, say)
+    # A label's descriptions are rows too, and so is its name if it has no others.
+    rowless = {label for label, count in zip(labels, examples.counts, strict=False) if not count}
+    pairs = [(one, [label]) for label, texts in described.items() for one in texts]
+    pairs += [(label, [label]) for label in sorted(rowless)]
+    stand_ins = Examples.of([one for one, _ in pairs], [row for _, row in pairs], classes, cleaning)
+    splits = [Split(train + stand_ins, held_out) for train, held_out in splits]
 
-    phrases = [] if settings.no_cleaning else filler.phrases(examples, settings.seed)
+    phrases = [] if settings.no_cleaning else filler.phrases(examples + stand_ins, settings.seed)
+    pool = [] if settings.teacher else _pool(unlabelled, splits, settings.seed)
     tasks = [
         Task(
             *split,
             settings,
             labels=classes,
+            descriptions=described,
+            has_rows=bool(rows.texts),
+            unlabelled=pool,
             filler=phrases,
             checkpoints=checkpoints and checkpoints / str(index),
             on_progress=on_progress,
@@ -141,8 +161,8 @@ def fit(
     return Run(networks[-1], info, dev=evaluation, unseen_rows=unseen)
 
 
-def label_names(dataset: Dataset) -> list[str]:
-    labels = sorted(set(chain(*dataset.labels)))
+def label_names(dataset: Dataset, also: Iterable[str] = ()) -> list[str]:
+    labels = sorted({*chain(*set(dataset.labels)), *also})
     if len(labels) < 2:
         found = f"the only label is {labels[0]!r}" if labels else "no row has a label"
         raise DataError(f"{dataset.source}: {found}. Training needs two labels or more.")
@@ -152,10 +172,6 @@ def label_names(dataset: Dataset) -> list[str]:
             f"Is {option('label_column')} right?"
         )
     return labels
-
-
-def _with_paths(rows: Dataset) -> Dataset:
-    return replace(rows, labels=[tuple(map(canonical_path, row)) for row in rows.labels])
 
 
 def _splits(
@@ -177,6 +193,9 @@ def _splits(
             split = Split(split.train + more.train, split.dev + more.dev)
         return [split]
     examples += off_topic
+    if len(examples) == len(off_topic):
+        say("With no labelled rows, accuracy is unknown and the scores are not calibrated.")
+        return [Split(examples, examples.unlabelled([]))]
     if not light or len(examples) >= _FEW_ROWS:
         split = splitting.hold_out(examples, settings.seed)
         # Where most labels are too rare to spare a row, the few dev rows would mislead.
@@ -190,6 +209,17 @@ def _splits(
     else:
         say("No label has two different texts, so accuracy is unknown and scores are not tuned.")
     return splits
+
+
+def _pool(unlabelled: Sequence[str], splits: list[Split], seed: int) -> list[str]:
+    """As many of the texts as self-training gains from. Dev texts stay unseen."""
+    if not unlabelled:
+        return []
+    order = np.random.default_rng(seed).permutation(len(unlabelled))[:_MOST_SELF_TRAINED]
+    texts = splits[0].dev.unlabelled([unlabelled[row] for row in order])
+    seen = {"", *chain(*(part.fingerprints for split in splits for part in split))}
+    fresh = dict(zip(texts.fingerprints, texts.texts, strict=True))
+    return [one for fingerprint, one in fresh.items() if fingerprint not in seen]
 
 
 def _unlimited(task: Task) -> Task:

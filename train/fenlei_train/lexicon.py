@@ -19,6 +19,8 @@ PATH = Path(__file__).parent / "data" / "lexicon.safetensors"
 _LEVELS = 16
 _STEP = 0.335  # in standard deviations; the least squared error for normal values
 
+_ZIPF_OFFSET = 20  # the commonest words are single characters, which are not in the list
+
 
 @dataclass(frozen=True)
 class Lexicon:
@@ -32,6 +34,13 @@ class Lexicon:
     def spellings(self) -> Ints:
         """The code points of the characters, then of the words, padded with zeros."""
         return text.encode(self.characters + self.words).padded()
+
+    def made_up_texts(self, count: int = 5000, words: int = 15) -> list[str]:
+        """Random words, as frequent as Zipf's law makes them: a stand-in for ordinary text."""
+        shares = 1 / (np.arange(len(self.words)) + _ZIPF_OFFSET)
+        random = np.random.default_rng(0)
+        drawn = random.choice(len(shares), (count, words), p=shares / shares.sum())
+        return ["".join(self.words[index] for index in row) for row in drawn]
 
     @cached_property
     def vectors(self) -> Floats:

@@ -51,14 +51,16 @@ _NO_PAPER_OPTIONS = PaperOptions()
 
 
 def train(
-    data: list[Path],
+    data: list[Path] | None = None,
     /,
     *,
     output: Output,
     dev: Path | None = None,
     multi_label: bool = False,
     hierarchy: bool = False,
+    labels: Path | None = None,
     off_topic: Path | None = None,
+    unlabelled: Path | None = None,
     preset: Preset = "accurate",
     min_precision: float | None = None,
     max_size: str | None = None,
@@ -69,7 +71,6 @@ def train(
     typos: Annotated[bool, _TUNING] = False,
     no_cleaning: Annotated[bool, _TUNING] = False,
     teacher: Annotated[str | None, _TUNING] = None,
-    unlabelled: Annotated[Path | None, _TUNING] = None,
     device: Annotated[Device, _TUNING] = "auto",
     profile: Annotated[str | None, _TUNING] = None,
     resume: Annotated[bool, _TUNING] = False,
@@ -80,7 +81,7 @@ def train(
     """Train a classifier, and export it as OUTPUT/model.onnx.
 
     Args:
-        data: Labelled files.
+        data: Labelled files. With --labels there need be none.
         output: The run folder to write.
         dev: Labelled rows to tune and report on. By default they are taken from DATA.
         preset: fast leaves out fold's convolution: quicker to train and to run, and less accurate.
@@ -89,6 +90,7 @@ def train(
             Training ends sooner if half of them, and at least four, bring no gain on dev.
         multi_label: A row may have several labels.
         hierarchy: Labels are paths of a tree, as parent##child or from a repeated --label-column.
+        labels: A file of label names, one a row, each with any descriptions or keywords after it.
         off_topic: Texts that belong to no label. Texts like them then get none.
         no_cleaning: Read texts as they are, with their spaces, markup, links and signatures.
         class_weight: LABEL=W: missing this label costs W times as much. May be repeated.
@@ -96,7 +98,7 @@ def train(
         min_precision: Answer "unsure" where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, such as 1MB.
         teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
-        unlabelled: More texts for the teacher to label.
+        unlabelled: More texts to learn from, with or without a teacher.
         device: auto uses a GPU if one works.
         profile: A memory budget to train within: a profile's name or a TOML file.
         resume: Go on with an interrupted run.

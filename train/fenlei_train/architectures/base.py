@@ -19,6 +19,7 @@ class Architecture(NamedTuple):
     # A network for each task, on the CPU. All are calibrated alike, on all the tasks' dev rows.
     fit: Callable[[Sequence[Task]], list[Network]]
     traits: Traits = Traits()
+    self_trains: bool = False  # it can learn from unlabelled texts, and from label names alone
     counting: Counting | None = None  # if it pools n-grams over the whole text
 
 

@@ -52,6 +52,9 @@ class Task:
     dev: Examples  # may be empty
     settings: Settings
     labels: list[str] = field(default_factory=list)
+    descriptions: dict[str, list[str]] = field(default_factory=dict)  # of some labels
+    has_rows: bool = True  # if false, `train` holds only names and descriptions
+    unlabelled: list[str] = field(default_factory=list)  # for an architecture that self-trains
     filler: list[str] = field(default_factory=list)  # cleaned: see `rows.filler`
     checkpoints: Path | None = None
     on_progress: OnProgress = ignore_progress

@@ -1,15 +1,23 @@
-"""Texts without labels, which training takes beside its labelled rows."""
+"""What training takes beside its labelled rows: texts without labels, and labels without texts."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from fenlei._util.files import StrPath
 from fenlei.data import ReadOptions, read_texts
+from fenlei.data.dataset import stream_texts
+from fenlei.data.table import as_text
 from fenlei.errors import DataError
 from fenlei.text import as_list
 
 Texts = StrPath | Iterable[str]
+Labels = StrPath | Mapping[Any, str | Iterable[str]] | Iterable[Any]
+
+_HEADERS = {"label", "labels", "name", "class", "category", "标签", "类别", "分类", "名称", "部门"}
 
 
 def read_more(
@@ -25,3 +33,39 @@ def read_more(
     if not (texts := [one for one in read_texts(source, options, remembered=columns) if one]):
         raise DataError(f"{source}: holds no texts.")
     return texts
+
+
+def read_descriptions(
+    source: Labels | None, read: ReadOptions = ReadOptions()
+) -> dict[Any, list[str]]:
+    """Each label with its descriptions or keywords, which may be none."""
+    if isinstance(source, str | os.PathLike):
+        return _from_file(Path(source), read.encoding)
+    if not isinstance(source, Mapping):
+        return {label: [] for label in (() if source is None else source)}
+    return {
+        label: [more] if isinstance(more, str) else list(more) for label, more in source.items()
+    }
+
+
+def _from_file(path: Path, encoding: str | None) -> dict[str, list[str]]:
+    """A label is first in each row. In a .txt file, a tab or a colon ends it."""
+    is_plain = path.suffix.lower() == ".txt"
+    options = ReadOptions(encoding=encoding, lines=is_plain, header=False, text_column="1")
+    rows: list[list[str]] = []
+    for chunk, texts in stream_texts(path, options, []):
+        if is_plain:
+            rows += [re.split("[\t:：]", line, maxsplit=1) for line in texts]
+        else:
+            rows += [list(map(as_text, row)) for row in zip(*chunk.columns.values(), strict=True)]
+    if rows and rows[0][0].strip().casefold() in _HEADERS:
+        del rows[0]
+    described: dict[str, list[str]] = {}
+    for label, *more in ([cell.strip() for cell in row] for row in rows):
+        if label:
+            described.setdefault(label, []).extend(filter(None, more))
+        elif any(more):
+            raise DataError(f"{path}: a row has a description, but no label in its first column.")
+    if not described:
+        raise DataError(f"{path}: names no labels.")
+    return described

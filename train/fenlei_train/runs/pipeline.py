@@ -9,12 +9,12 @@ from pathlib import Path
 from fenlei._util.files import StrPath
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.backends import profiles
-from fenlei.data import ReadOptions, read_labelled
+from fenlei.data import Dataset, ReadOptions, read_labelled
 from fenlei.evaluation.metrics import Evaluation
 from fenlei.spec import AlphabetName
 from fenlei_train.fit import fit
 from fenlei_train.loop import follow, processes
-from fenlei_train.rows.sources import Texts, read_more
+from fenlei_train.rows.sources import Labels, Texts, read_descriptions, read_more
 from fenlei_train.runs import workspace
 from fenlei_train.runs.run import Run, save
 from fenlei_train.settings import ClassWeight, Device, Preset, Settings, Symbols, Vectors
@@ -36,7 +36,7 @@ class Trained:
 
 
 def train(
-    data: StrPath | Sequence[StrPath],
+    data: StrPath | Sequence[StrPath] | None,
     output: StrPath,
     *,
     dev: StrPath | None = None,
@@ -47,6 +47,7 @@ def train(
     epochs: int | None = None,
     multi_label: bool = False,
     hierarchy: bool = False,
+    labels: Labels | None = None,
     off_topic: Texts | None = None,
     class_weight: ClassWeight | None = None,
     typos: bool = False,
@@ -75,7 +76,7 @@ def train(
     Under `torchrun` only the first process returns. The others exit from here when it ends.
 
     Args:
-        data: A labelled file or folder, or several.
+        data: A labelled file or folder, or several. With `labels` it may be None.
         output: The run folder to write.
         dev: Labelled rows to tune and report on. By default they are taken from `data`.
         read: What the files do not make plain, such as the label's column.
@@ -85,6 +86,7 @@ def train(
         epochs: The most passes over the data. By default it follows from the data's size.
         multi_label: A row may have several labels.
         hierarchy: Labels are paths of a tree, such as "parent##child".
+        labels: Label names, each with any descriptions or keywords: a file, a list or a dict.
         off_topic: Texts that belong to no label: a file or a list. Their like get no label.
         class_weight: Such as {"投诉": 3} or "投诉=3": missing that label costs 3 times as much.
         typos: Also learn from each row with the slips of a pinyin keyboard.
@@ -92,7 +94,7 @@ def train(
         min_precision: Give no label where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, in bytes or such as "1MB".
         teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
-        unlabelled: More texts for the teacher to label: a file or a list.
+        unlabelled: More texts to learn from, with or without a teacher: a file or a list.
         device: "auto" uses a GPU if one works.
         profile: A memory budget to train within: a profile's name or a TOML file.
         alphabet, symbols, segment, augment, vectors, dimensions, no_shuffle: What the papers'
@@ -123,7 +125,12 @@ def train(
         profiles.find(settings.profile)
     with workspace.claimed(folder, force=force, resume=resume):
         levels = hierarchy or None
-        rows = read_labelled(data, read, multi_label=multi_label, hierarchy=levels, training=True)
+        described = {str(one): more for one, more in read_descriptions(labels, read).items()}
+        rows = Dataset([], [], [], "The labels", [])
+        if data or not described:
+            rows = read_labelled(
+                data or [], read, multi_label=multi_label, hierarchy=levels, training=not described
+            )
         settings = replace(settings, hierarchy=hierarchy or rows.hierarchy)
         dev_rows = None
         if dev:
@@ -137,11 +144,17 @@ def train(
             )
         say(*rows.notes, *(dev_rows.notes if dev_rows else ()))
         more, others = (read_more(one, read, rows.text_columns) for one in (unlabelled, off_topic))
-        inputs = [(one.texts, one.labels) for one in (rows, dev_rows) if one], more, others
+        inputs = (
+            [(one.texts, one.labels) for one in (rows, dev_rows) if one],
+            described,
+            more,
+            others,
+        )
         run = fit(
             rows,
             settings,
             dev=dev_rows,
+            descriptions=described,
             unlabelled=more,
             off_topic=others,
             say=say,

@@ -35,7 +35,11 @@ def claimed(output: Path, *, force: bool, resume: bool) -> Iterator[None]:
                     f"{output}: holds an unfinished run. Add {option('resume', True)} to go on, "
                     f"or {again} to start again."
                 )
-        yield
+        try:
+            yield
+        finally:
+            if unfinished.is_dir() and list(unfinished.iterdir()) == [unfinished / _STAMP]:
+                shutil.rmtree(unfinished)
 
 
 def prepare(output: Path, settings: Settings, inputs: object, *, resume: bool) -> Path:

@@ -1,6 +1,7 @@
 """The default architecture. Its parts learn apart, and are then blended into one network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from scipy import sparse
@@ -8,13 +9,13 @@ from torch import Tensor
 
 from fenlei.labels import ancestors
 from fenlei.spec import LEVEL_SEPARATOR, Traits
-from fenlei_train import loop
+from fenlei_train import lexicon, loop
 from fenlei_train.architectures.base import Architecture
 from fenlei_train.architectures.fold import linear, packing, plan, vocabulary
 from fenlei_train.architectures.fold.learner import Learner
 from fenlei_train.architectures.fold.linear import Linear
 from fenlei_train.architectures.fold.network import Fold, FoldShape
-from fenlei_train.architectures.network import LONGEST_CHECKED, Network, run
+from fenlei_train.architectures.network import LONGEST_CHECKED, Network, probabilities, run
 from fenlei_train.loop import Task
 from fenlei_train.rows.examples import Examples
 from fenlei_train.tuning import calibration
@@ -30,18 +31,23 @@ _USUAL = {
     "meanings": 0.3,
     "convolution": 0.5,
 }
+# With no labelled row, only the names speak. Guessed labels count as much as true ones' averages.
+_FROM_NAMES = dict.fromkeys(_USUAL, 0.0) | {"names": 0.4, "meanings": 0.6}
+_GUESSED = {"guessed naive_bayes": 0.3, "guessed centroids": 0.3, "guessed discriminant": 0.3}
 _FIRST_COST, _COST_STEP, _MAX_COST_STEPS = 0.7, 2.5, 3
+_LEAST_GUESS = 0.02  # a lower probability is dropped, which keeps guesses sparse
 
 
 def fit(tasks: Sequence[Task]) -> list[Network]:
     """Steps the SVM's cost downhill on the blend's dev loss. Noisy labels want a low one."""
     models, dev = [_Parts(task) for task in tasks], loop.all_dev(tasks)
     judged = [model for model in models if len(model.task.dev)] or models
+    priors = (_USUAL if tasks[0].has_rows else _FROM_NAMES) | _GUESSED
 
     def attempt(cost: float) -> tuple[float, calibration.Blend]:
         logits = [model.dev_logits(cost) for model in judged]
         joined = [torch.cat([each[name] for each in logits]) for name in logits[0]]
-        usual = [_USUAL[name] for name in logits[0]]
+        usual = [priors[name] for name in logits[0]]
         return cost, calibration.blend(joined, usual, dev, tasks[0].multi_label)
 
     best = attempt(_FIRST_COST)
@@ -53,6 +59,14 @@ def fit(tasks: Sequence[Task]) -> list[Network]:
             best = trial
         if best[0] != _FIRST_COST:
             break
+    if tasks[0].unlabelled:
+        for model in models:
+            model.guess(*best)
+        if (trial := attempt(best[0]))[1].loss <= best[1].loss:
+            best = trial
+        else:
+            for model in models:
+                model.forget_guesses()
     return [model.assemble(*best) for model in models]
 
 
@@ -64,15 +78,17 @@ class _Parts:
         self.task, self._plan = task, plan.make(task)
         self._vocabulary = vocabulary.choose(task.train, self._plan, task.filler)
         self._families = _families(task.labels) if task.settings.hierarchy else None
-        names = [label.replace(LEVEL_SEPARATOR, "，") for label in task.labels]
-        self._problem = problem = linear.Problem(self._vocabulary, task.train, task.filler + names)
-        self._dev = problem.features(task.dev)
-        self._heads = {
-            "naive_bayes": problem.naive_bayes(),
-            "centroids": problem.centroids(),
-            "discriminant": problem.discriminant(),
-        }
-        self._heads["names"], self._heads["meanings"] = problem.names(names)
+        names = [
+            "，".join([*label.split(LEVEL_SEPARATOR), *task.descriptions.get(label, ())])
+            for label in task.labels
+        ]
+        # Names alone do not tell which words are common, so the lexicon must.
+        pool = task.unlabelled or ([] if task.has_rows else lexicon.load().made_up_texts())
+        self._problem = linear.Problem(self._vocabulary, task.train, task.filler + names, pool)
+        self._dev = self._problem.features(task.dev)
+        self._heads = self._problem.averages()
+        self._heads["names"], self._heads["meanings"] = self._problem.names(names)
+        self._guessed: dict[str, Linear] = {}
         self._logits = self._on_dev(self._heads)
         self._learner = Learner(self._vocabulary, self._plan) if self._plan.maps else None
         if self._learner:
@@ -91,13 +107,30 @@ class _Parts:
         return heads
 
     def dev_logits(self, cost: float) -> dict[str, Tensor]:
-        return self._on_dev(self._svms(cost)) | self._logits
+        return self._on_dev(self._svms(cost) | self._guessed) | self._logits
+
+    def _head(self, cost: float, blend: calibration.Blend) -> Linear:
+        heads = list((self._svms(cost) | self._guessed | self._heads).values())
+        return linear.weighted_sum(heads, blend.factors[: len(heads)])
+
+    def guess(self, cost: float, blend: calibration.Blend) -> None:
+        """Self-training: label the unlabelled texts, and learn more parts from those guesses."""
+        pool = self.task.train.unlabelled(self.task.unlabelled)
+        logits = torch.from_numpy(self._head(cost, blend).logits(self._problem.pool)) + blend.shift
+        if self._learner:
+            logits += blend.factors[-1] * run(self._learner, pool.encoded.cut(LONGEST_CHECKED))
+        scores = probabilities(logits, self.task.multi_label).numpy()
+        guesses = replace(pool, targets=sparse.csr_array(scores * (scores >= _LEAST_GUESS)))
+        heads = self._problem.averages(guesses)
+        self._guessed = {f"guessed {name}": head for name, head in heads.items()}
+
+    def forget_guesses(self) -> None:
+        self._guessed = {}
 
     @torch.no_grad()
     def assemble(self, cost: float, blend: calibration.Blend) -> Fold:
         known, sizes, learner = self._vocabulary, self._plan, self._learner
-        heads = list((self._svms(cost) | self._heads).values())
-        head = linear.weighted_sum(heads, blend.factors[: len(heads)])
+        head = self._head(cost, blend)
         if self.task.filler:
             head = self._problem.ignoring(self.task.filler, head)
         weights = packing.pack(self._problem, head, sizes) | {
@@ -145,4 +178,8 @@ def _averaging(families: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(families.multiply(1 / families.sum(axis=1)[:, None]).T)
 
 
-PRESETS = {"fold": Architecture(Fold, fit, Traits("tables", "light"), vocabulary.COUNTING)}
+PRESETS = {
+    "fold": Architecture(
+        Fold, fit, Traits("tables", "light"), self_trains=True, counting=vocabulary.COUNTING
+    )
+}

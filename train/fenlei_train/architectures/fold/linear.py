@@ -30,7 +30,7 @@ _RARITY_POWERS = {20: 1.25, 300: 0.5}  # by the texts' mean length
 _BIAS_FEATURE = 0.5  # the constant whose weight is the SVM's bias
 _IMAGINED_ROWS = 0.5  # that smooth each node's share of labels, in naive Bayes
 _IMAGINED_CENTRES = 2  # rows at the overall mean, that steady a rare label's own
-_NAME_SHRINKAGE = 10
+_NAME_SHRINKAGE = 10  # a name is one point, so the texts' covariance only nudges its direction
 _FILLER_ROWS = 2  # how many rows of filler each training row is weighed against
 _SAMPLE_ROWS = 10_000  # enough to measure a mean and a spread
 
@@ -66,15 +66,21 @@ def weighted_sum(heads: Sequence[Linear], factors: Sequence[float]) -> Linear:
 class Problem:
     """One training set, prepared so that several models can be fitted to it."""
 
-    def __init__(self, vocabulary: Vocabulary, examples: Examples, others: list[str]) -> None:
-        """The nodes of `others` can be given weights too, though no row holds them."""
+    def __init__(
+        self, vocabulary: Vocabulary, examples: Examples, others: list[str], pool: list[str]
+    ) -> None:
+        """The nodes of `others` can be given weights too, though no row holds them. The `pool` of
+        unlabelled texts also tells what is rare and what is usual."""
         self._vocabulary, self._examples = vocabulary, examples
-        counts = vocabulary.count(examples.encoded)
+        unlabelled = examples.unlabelled(pool).encoded
+        counts, pooled = vocabulary.count(examples.encoded), vocabulary.count(unlabelled)
         rows, divergence = occurrence(counts, examples)
-        self._mean_length = max(float(examples.encoded.lengths.mean()), 1)
+        rows += np.bincount(pooled.indices, minlength=len(rows))
+        all_lengths = np.concatenate([examples.encoded.lengths, unlabelled.lengths])
+        self._mean_length = max(float(all_lengths.mean()), 1)
         lengths, powers = zip(*_RARITY_POWERS.items(), strict=True)
         power = np.interp(np.log(self._mean_length), np.log(lengths), powers)
-        rarity = (np.log((1 + len(examples)) / (1 + rows)) + 1) ** power
+        rarity = (np.log((1 + len(all_lengths)) / (1 + rows)) + 1) ** power
         telling = (divergence / np.log(examples.label_count) + _TELLING_FLOOR) ** _TELLING_POWER
         scales = rarity * telling
         squares = np.square(counts.data * scales[counts.indices]).sum()
@@ -88,14 +94,10 @@ class Problem:
         is_character = entries < len(lexicon.load().characters)
         strength = np.where(is_character, _CHARACTER_VECTOR_WEIGHT, 1) * (entries >= 0)
         self._strength = strength.astype(np.float32)
-        self._train = self._features(counts)
-        self._sample = Features(
-            *(part[:: -(-len(examples) // _SAMPLE_ROWS)] for part in self._train)
-        )
-        self._centre = self._train.sums.mean(axis=0)
-        self._weighted = sparse.csr_array(
-            examples.targets.multiply(examples.row_weights()[:, None])
-        )
+        self._train, self.pool = self._features(counts), self._features(pooled)
+        usual = self.pool if len(pool) > len(examples) else self._train
+        self._sample = Features(*(part[:: -(-len(usual.sums) // _SAMPLE_ROWS)] for part in usual))
+        self._centre = usual.sums.mean(axis=0)
 
     def features(self, examples: Examples, padding: float = 0) -> Features:
         """As if each text were `padding` characters longer."""
@@ -125,9 +127,20 @@ class Problem:
     # The models below err on other rows than the SVM does. Each has logits with a mean of 0 and a
     # spread of 1 on the training rows.
 
-    def naive_bayes(self) -> Linear:
+    def averages(self, guesses: Examples | None = None) -> dict[str, Linear]:
+        """Of the training rows, or of the pool with the labels that were guessed for it."""
+        features, rows = (self.pool, guesses) if guesses else (self._train, self._examples)
+        weighted = sparse.csr_array(rows.targets.multiply(rows.row_weights()[:, None]))
+        return {
+            "naive_bayes": self._naive_bayes(features, weighted),
+            # Likeness to each label's mean row, which a few rows are enough to find.
+            "centroids": self._standardised(own=_unit_rows(weighted.T @ features.counts).T),
+            "discriminant": self._discriminant(features, rows),
+        }
+
+    def _naive_bayes(self, features: Features, weighted: sparse.csr_array) -> Linear:
         """It trusts a rare, telling n-gram more."""
-        odds = (presence(self._train.counts).T @ self._weighted).toarray()  # (nodes, labels)
+        odds = (presence(features.counts).T @ weighted).toarray()  # (nodes, labels)
         prior = odds.sum(axis=0) + 1
         odds /= prior / prior.sum()
         odds += _IMAGINED_ROWS
@@ -135,15 +148,11 @@ class Problem:
         odds -= odds.mean(axis=1, keepdims=True)
         return self._standardised(own=odds)
 
-    def centroids(self) -> Linear:
-        """Likeness to each label's mean row, which a few rows are enough to find."""
-        return self._standardised(own=_unit_rows(self._weighted.T @ self._train.counts).T)
-
-    def discriminant(self) -> Linear:
+    def _discriminant(self, features: Features, rows: Examples) -> Linear:
         """Linear discriminant analysis of the summed vectors."""
-        targets, centred = self._examples.targets, self._train.sums - self._centre
-        means = targets.T @ centred / (self._examples.counts[:, None] + _IMAGINED_CENTRES)
-        centred -= targets @ means
+        centred = features.sums - self._centre
+        means = rows.targets.T @ centred / (rows.counts[:, None] + _IMAGINED_CENTRES)
+        centred -= rows.targets @ means
         shared = np.linalg.solve(_shrunk(centred, 1), means.T)
         return self._standardised(shared=shared, offsets=-(means.T * shared).sum(axis=0) / 2)
 

@@ -71,7 +71,7 @@ def make(task: Task) -> Plan:
         rank, entries = labels, 0
     width, maps = (16, 64) if tight else (64, 128 if labels <= 32 else 256)
     word_share = 0.1 if tight else 0.3
-    if task.settings.preset == "fast":
+    if task.settings.preset == "fast" or not task.has_rows:
         width = maps = word_share = 0
     batch_size = int(np.clip(rows // 64, 16, 128))
     length = max(task.train.encoded.cut(_CROP).lengths.mean() / _USUAL_LENGTH, 1)
