@@ -11,8 +11,8 @@ from msgspec import structs
 
 from fenlei._util.arrays import Bools, Floats, Ints, regroup
 from fenlei._util.compiling import compile_for
-from fenlei.errors import InputError, option
-from fenlei.spec import LEVEL_SEPARATOR, ModelInfo
+from fenlei.errors import InputError
+from fenlei.spec import LEVEL_SEPARATOR, ModelInfo, checked_threshold
 from fenlei.text import Indices
 
 Answer = str | list[str] | None
@@ -47,16 +47,10 @@ def canonical_path(path: str) -> str:
 
 def with_threshold(info: ModelInfo, threshold: float | None) -> ModelInfo:
     """With one threshold for every label, in place of those that training chose."""
-    if threshold is None:
+    if (threshold := checked_threshold(threshold)) is None:
         return info
-    thresholds = [_checked(threshold)] * len(info.labels)
+    thresholds = [float(threshold)] * len(info.labels)
     return structs.replace(info, thresholds=thresholds, best_threshold=None)
-
-
-def _checked(threshold: float) -> float:
-    if not 0 <= threshold <= 1:
-        raise InputError(f"{option('threshold')} must lie between 0 and 1, not {threshold}.")
-    return float(threshold)
 
 
 def _find_best(
@@ -187,10 +181,10 @@ class LabelSpace:
 
     def at(self, threshold: float | None) -> "LabelSpace":
         """The same labels with one other threshold for all; or with None, these."""
-        if threshold is None:
+        if (threshold := checked_threshold(threshold)) is None:
             return self
         other = copy.copy(self)
-        other._thresholds = np.full_like(self._thresholds, max(_checked(threshold), _ABOVE_ZERO))
+        other._thresholds = np.full_like(self._thresholds, max(threshold, _ABOVE_ZERO))
         return other
 
     def _as_table(self, scores: Floats) -> Floats:

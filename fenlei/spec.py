@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from fenlei.errors import InputError, option
+
 FORMAT_VERSION = 2
 
 INPUT_NAME = "code_points"  # int32 (batch, length), padded with zeros
@@ -16,6 +18,7 @@ INFO_KEY = "fenlei.info"
 CHECKSUM_KEY = "fenlei.sha256"
 
 MAX_LABELS = 10_000
+TEXT_JOINER = " "  # stands between the filled cells of several text columns
 LEVEL_SEPARATOR = "##"  # stands between the levels of a path in a tree of labels
 
 # Inclusive ranges of characters that are dropped before a model sees a text: NUL, the soft
@@ -57,6 +60,12 @@ TRIE_DEPTH = 4
 
 # An 8-bit table's value is (codes[row, column] - ZERO_CODE) * steps[row] * units[column].
 ZERO_CODE = 128
+
+
+def checked_threshold(threshold: float | None) -> float | None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"{option('threshold')} must lie between 0 and 1, not {threshold}.")
+    return threshold
 
 
 def label_block(labels: int) -> int:

@@ -22,7 +22,7 @@ COMMANDS = {
     "audit": ("audit:audit", "Rank rows by how likely their label is wrong."),
     "export": ("export:export", "Export a run folder again."),
     "predict": ("predict:predict", "Label the texts of a file."),
-    "serve": ("serve:serve", "Serve models over gRPC."),
+    "serve": ("serve:serve", "Serve models over gRPC and HTTP."),
     "call": ("call:call", "Send texts to a running server."),
     "bench": ("bench:bench", "Measure a model file or a running server."),
     "corpus": ("corpus:app", "Build a labelled corpus from Sogou's dumps."),

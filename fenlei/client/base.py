@@ -14,6 +14,7 @@ class BaseClient(ABC):
         address: str,
         model: str = "",
         *,
+        threshold: float | None = None,
         timeout: float = 30,
         credentials: Credentials | None = None,
     ) -> None:
@@ -24,6 +25,8 @@ class BaseClient(ABC):
             The server's host and port, such as "127.0.0.1:50051".
         model
             The model's name. It may be left out when one model is served.
+        threshold
+            The score that a label needs in this client's calls, in place of the server's.
         timeout
             The seconds allowed for each message, retries included.
         credentials
@@ -32,7 +35,7 @@ class BaseClient(ABC):
         credentials = credentials or Credentials()
         credentials.metadata(address)  # refuses now, although a channel may be made later
         self._connect = partial(Connection, address, credentials, timeout)
-        self._planner = Planner(model)
+        self._planner = Planner(model, threshold)
         self._prepare()
 
     @abstractmethod

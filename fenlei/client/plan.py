@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from fenlei import spec
 from fenlei._util.network import MIN_MESSAGE_BYTES
 from fenlei.client.connection import ServerError
 from fenlei.client.reply import Reply, unpack
@@ -69,8 +70,8 @@ class Group(Generic[T]):
 
 
 class Planner:
-    def __init__(self, model: str) -> None:
-        self._model = model
+    def __init__(self, model: str, threshold: float | None = None) -> None:
+        self._model, self._threshold = model, spec.checked_threshold(threshold)
         self._limits: _Limits | None = None
 
     def list_models(self) -> Plan[pb.ListModelsResponse]:
@@ -121,6 +122,7 @@ class Planner:
                 model_version=version,
                 top_k=wanted.top_k,
                 all_scores=wanted.all_scores,
+                threshold=self._threshold,
             )
         except UnicodeError:
             raise InputError("A text holds a lone surrogate, which UTF-8 cannot carry.") from None

@@ -10,9 +10,9 @@ from fenlei.data.nested import cells_named, fields_in
 from fenlei.data.options import Request
 from fenlei.data.table import Chunk, Columns, Report, as_texts, quoted
 from fenlei.errors import option
+from fenlei.spec import TEXT_JOINER
 
 SAMPLE_ROWS = 1000
-TEXT_JOINER = " "  # between the filled cells of several text columns
 _LEAST_FILLED = 0.05  # a column that fewer rows use holds remarks or stray cells
 
 Sample = dict[str, list[str]]

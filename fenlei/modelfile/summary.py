@@ -4,11 +4,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fenlei.data import TEXT_JOINER
 from fenlei.errors import ModelError
 from fenlei.evaluation.intervals import wilson_interval
 from fenlei.modelfile import ModelFile
-from fenlei.spec import ModelInfo
+from fenlei.spec import TEXT_JOINER, ModelInfo
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]

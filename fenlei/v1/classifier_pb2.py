@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65nlei/v1/classifier.proto\x12\tfenlei.v1\"T\n\x0f\x43lassifyRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x15\n\rmodel_version\x18\x04 \x01(\t\"\xc0\x01\n\x10\x43lassifyResponse\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12&\n\x06labels\x18\x03 \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\x12#\n\x03top\x18\x04 \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\x12\x0e\n\x06unsure\x18\x05 \x01(\x08\x12\x0b\n\x03\x63ut\x18\x06 \x01(\x08\x12\r\n\x05model\x18\x07 \x01(\t\x12\x15\n\rmodel_version\x18\x08 \x01(\t\"+\n\x0bScoredLabel\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\"n\n\x14\x43lassifyBatchRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12\x12\n\nall_scores\x18\x05 \x01(\x08\"\x81\x02\n\x15\x43lassifyBatchResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x13\n\x0blabel_names\x18\x03 \x03(\t\x12\x13\n\x0bmulti_label\x18\x04 \x01(\x08\x12\x11\n\tlabel_ids\x18\x05 \x03(\x11\x12\x0e\n\x06scores\x18\x06 \x03(\x02\x12\x12\n\nchosen_ids\x18\x07 \x03(\r\x12\x15\n\rchosen_counts\x18\x08 \x03(\r\x12\x0f\n\x07top_ids\x18\t \x03(\r\x12\x12\n\ntop_scores\x18\n \x03(\x02\x12\x12\n\nall_scores\x18\x0b \x01(\x0c\x12\x11\n\tcut_texts\x18\x0c \x03(\r\"\x13\n\x11ListModelsRequest\"t\n\x12ListModelsResponse\x12 \n\x06models\x18\x01 \x03(\x0b\x32\x10.fenlei.v1.Model\x12!\n\x06limits\x18\x02 \x01(\x0b\x32\x11.fenlei.v1.Limits\x12\x19\n\x11peak_memory_bytes\x18\x03 \x01(\x04\"\xc3\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x12\n\nthresholds\x18\x04 \x03(\x02\x12\x13\n\x0bmulti_label\x18\x05 \x01(\x08\x12\x12\n\nmax_length\x18\x06 \x01(\r\x12\x14\n\x0c\x61rchitecture\x18\x07 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x08 \x01(\t\x12\x14\n\x0cload_seconds\x18\t \x01(\x02\x12\x11\n\tprecision\x18\n \x01(\t\"B\n\x06Limits\x12\x15\n\rmessage_bytes\x18\x01 \x01(\r\x12\r\n\x05texts\x18\x02 \x01(\r\x12\x12\n\ncharacters\x18\x03 \x01(\r2\xc9\x02\n\nClassifier\x12\x43\n\x08\x43lassify\x12\x1a.fenlei.v1.ClassifyRequest\x1a\x1b.fenlei.v1.ClassifyResponse\x12R\n\rClassifyBatch\x12\x1f.fenlei.v1.ClassifyBatchRequest\x1a .fenlei.v1.ClassifyBatchResponse\x12W\n\x0e\x43lassifyStream\x12\x1f.fenlei.v1.ClassifyBatchRequest\x1a .fenlei.v1.ClassifyBatchResponse(\x01\x30\x01\x12I\n\nListModels\x12\x1c.fenlei.v1.ListModelsRequest\x1a\x1d.fenlei.v1.ListModelsResponseB\x1e\n\tfenlei.v1B\x0f\x43lassifierProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65nlei/v1/classifier.proto\x12\tfenlei.v1\"z\n\x0f\x43lassifyRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12\x16\n\tthreshold\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_threshold\"\xe8\x01\n\x10\x43lassifyResponse\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12&\n\x06labels\x18\x03 \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\x12#\n\x03top\x18\x04 \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\x12\x0e\n\x06unsure\x18\x05 \x01(\x08\x12\x0b\n\x03\x63ut\x18\x06 \x01(\x08\x12\r\n\x05model\x18\x07 \x01(\t\x12\x15\n\rmodel_version\x18\x08 \x01(\t\x12&\n\x06levels\x18\t \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\"S\n\x0bScoredLabel\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12&\n\x06levels\x18\x03 \x03(\x0b\x32\x16.fenlei.v1.ScoredLabel\"\x94\x01\n\x14\x43lassifyBatchRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05top_k\x18\x03 \x01(\r\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12\x12\n\nall_scores\x18\x05 \x01(\x08\x12\x16\n\tthreshold\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_threshold\"\xd7\x02\n\x15\x43lassifyBatchResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x13\n\x0blabel_names\x18\x03 \x03(\t\x12\x13\n\x0bmulti_label\x18\x04 \x01(\x08\x12\x11\n\tlabel_ids\x18\x05 \x03(\x11\x12\x0e\n\x06scores\x18\x06 \x03(\x02\x12\x12\n\nchosen_ids\x18\x07 \x03(\r\x12\x15\n\rchosen_counts\x18\x08 \x03(\r\x12\x0f\n\x07top_ids\x18\t \x03(\r\x12\x12\n\ntop_scores\x18\n \x03(\x02\x12\x12\n\nall_scores\x18\x0b \x01(\x0c\x12\x11\n\tcut_texts\x18\x0c \x03(\r\x12\x15\n\rchosen_scores\x18\r \x03(\x02\x12\x14\n\x0cparent_names\x18\x0e \x03(\t\x12\x14\n\x0clevel_scores\x18\x0f \x03(\x02\x12\x11\n\thierarchy\x18\x10 \x01(\x08\"\x13\n\x11ListModelsRequest\"t\n\x12ListModelsResponse\x12 \n\x06models\x18\x01 \x03(\x0b\x32\x10.fenlei.v1.Model\x12!\n\x06limits\x18\x02 \x01(\x0b\x32\x11.fenlei.v1.Limits\x12\x19\n\x11peak_memory_bytes\x18\x03 \x01(\x04\"\x94\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x12\n\nthresholds\x18\x04 \x03(\x02\x12\x13\n\x0bmulti_label\x18\x05 \x01(\x08\x12\x12\n\nmax_length\x18\x06 \x01(\r\x12\x14\n\x0c\x61rchitecture\x18\x07 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x08 \x01(\t\x12\x14\n\x0cload_seconds\x18\t \x01(\x02\x12\x11\n\tprecision\x18\n \x01(\t\x12\x11\n\thierarchy\x18\x0b \x01(\x08\x12\x11\n\toff_topic\x18\x0c \x01(\x08\x12\x14\n\x0ctext_columns\x18\r \x03(\t\x12\x13\n\x0btext_joiner\x18\x0e \x01(\t\"B\n\x06Limits\x12\x15\n\rmessage_bytes\x18\x01 \x01(\r\x12\r\n\x05texts\x18\x02 \x01(\r\x12\x12\n\ncharacters\x18\x03 \x01(\r2\xc9\x02\n\nClassifier\x12\x43\n\x08\x43lassify\x12\x1a.fenlei.v1.ClassifyRequest\x1a\x1b.fenlei.v1.ClassifyResponse\x12R\n\rClassifyBatch\x12\x1f.fenlei.v1.ClassifyBatchRequest\x1a .fenlei.v1.ClassifyBatchResponse\x12W\n\x0e\x43lassifyStream\x12\x1f.fenlei.v1.ClassifyBatchRequest\x1a .fenlei.v1.ClassifyBatchResponse(\x01\x30\x01\x12I\n\nListModels\x12\x1c.fenlei.v1.ListModelsRequest\x1a\x1d.fenlei.v1.ListModelsResponseB\x1e\n\tfenlei.v1B\x0f\x43lassifierProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,23 +33,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tfenlei.v1B\017ClassifierProtoP\001'
   _globals['_CLASSIFYREQUEST']._serialized_start=41
-  _globals['_CLASSIFYREQUEST']._serialized_end=125
-  _globals['_CLASSIFYRESPONSE']._serialized_start=128
-  _globals['_CLASSIFYRESPONSE']._serialized_end=320
-  _globals['_SCOREDLABEL']._serialized_start=322
-  _globals['_SCOREDLABEL']._serialized_end=365
-  _globals['_CLASSIFYBATCHREQUEST']._serialized_start=367
-  _globals['_CLASSIFYBATCHREQUEST']._serialized_end=477
-  _globals['_CLASSIFYBATCHRESPONSE']._serialized_start=480
-  _globals['_CLASSIFYBATCHRESPONSE']._serialized_end=737
-  _globals['_LISTMODELSREQUEST']._serialized_start=739
-  _globals['_LISTMODELSREQUEST']._serialized_end=758
-  _globals['_LISTMODELSRESPONSE']._serialized_start=760
-  _globals['_LISTMODELSRESPONSE']._serialized_end=876
-  _globals['_MODEL']._serialized_start=879
-  _globals['_MODEL']._serialized_end=1074
-  _globals['_LIMITS']._serialized_start=1076
-  _globals['_LIMITS']._serialized_end=1142
-  _globals['_CLASSIFIER']._serialized_start=1145
-  _globals['_CLASSIFIER']._serialized_end=1474
+  _globals['_CLASSIFYREQUEST']._serialized_end=163
+  _globals['_CLASSIFYRESPONSE']._serialized_start=166
+  _globals['_CLASSIFYRESPONSE']._serialized_end=398
+  _globals['_SCOREDLABEL']._serialized_start=400
+  _globals['_SCOREDLABEL']._serialized_end=483
+  _globals['_CLASSIFYBATCHREQUEST']._serialized_start=486
+  _globals['_CLASSIFYBATCHREQUEST']._serialized_end=634
+  _globals['_CLASSIFYBATCHRESPONSE']._serialized_start=637
+  _globals['_CLASSIFYBATCHRESPONSE']._serialized_end=980
+  _globals['_LISTMODELSREQUEST']._serialized_start=982
+  _globals['_LISTMODELSREQUEST']._serialized_end=1001
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1003
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1119
+  _globals['_MODEL']._serialized_start=1122
+  _globals['_MODEL']._serialized_end=1398
+  _globals['_LIMITS']._serialized_start=1400
+  _globals['_LIMITS']._serialized_end=1466
+  _globals['_CLASSIFIER']._serialized_start=1469
+  _globals['_CLASSIFIER']._serialized_end=1798
 # @@protoc_insertion_point(module_scope)

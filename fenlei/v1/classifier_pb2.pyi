@@ -28,6 +28,7 @@ class ClassifyRequest(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     TOP_K_FIELD_NUMBER: builtins.int
     MODEL_VERSION_FIELD_NUMBER: builtins.int
+    THRESHOLD_FIELD_NUMBER: builtins.int
     text: builtins.str
     """The text."""
     model: builtins.str
@@ -36,6 +37,8 @@ class ClassifyRequest(google.protobuf.message.Message):
     """How many of the best labels to list in `top`."""
     model_version: builtins.str
     """If set, only this version of the model may answer."""
+    threshold: builtins.float
+    """If set, the score that a label needs, from 0 to 1, in place of the model's own thresholds."""
     def __init__(
         self,
         *,
@@ -43,8 +46,11 @@ class ClassifyRequest(google.protobuf.message.Message):
         model: builtins.str = ...,
         top_k: builtins.int = ...,
         model_version: builtins.str = ...,
+        threshold: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["model", b"model", "model_version", b"model_version", "text", b"text", "top_k", b"top_k"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "model", b"model", "model_version", b"model_version", "text", b"text", "threshold", b"threshold", "top_k", b"top_k"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_threshold", b"_threshold"]) -> typing.Literal["threshold"] | None: ...
 
 global___ClassifyRequest = ClassifyRequest
 
@@ -62,8 +68,11 @@ class ClassifyResponse(google.protobuf.message.Message):
     CUT_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
     MODEL_VERSION_FIELD_NUMBER: builtins.int
+    LEVELS_FIELD_NUMBER: builtins.int
     label: builtins.str
-    """The best label. Empty if its score is under its threshold, or the text has nothing to read."""
+    """The best label. Empty if its score is under its threshold, or the text is off topic or has
+    nothing to read. In a tree it is a path, "parent##child", which may stop at a parent.
+    """
     score: builtins.float
     """The best label's score, from 0 to 1, even when the model is unsure."""
     unsure: builtins.bool
@@ -82,6 +91,10 @@ class ClassifyResponse(google.protobuf.message.Message):
     def top(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ScoredLabel]:
         """The `top_k` best labels, best first, whatever the thresholds."""
 
+    @property
+    def levels(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ScoredLabel]:
+        """Trees only: each level of `label` from the top, by its own name, with its score."""
+
     def __init__(
         self,
         *,
@@ -93,8 +106,9 @@ class ClassifyResponse(google.protobuf.message.Message):
         cut: builtins.bool = ...,
         model: builtins.str = ...,
         model_version: builtins.str = ...,
+        levels: collections.abc.Iterable[global___ScoredLabel] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cut", b"cut", "label", b"label", "labels", b"labels", "model", b"model", "model_version", b"model_version", "score", b"score", "top", b"top", "unsure", b"unsure"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cut", b"cut", "label", b"label", "labels", b"labels", "levels", b"levels", "model", b"model", "model_version", b"model_version", "score", b"score", "top", b"top", "unsure", b"unsure"]) -> None: ...
 
 global___ClassifyResponse = ClassifyResponse
 
@@ -106,17 +120,23 @@ class ScoredLabel(google.protobuf.message.Message):
 
     LABEL_FIELD_NUMBER: builtins.int
     SCORE_FIELD_NUMBER: builtins.int
+    LEVELS_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The label's name."""
     score: builtins.float
     """From 0 to 1."""
+    @property
+    def levels(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ScoredLabel]:
+        """In `labels` of a tree: each level of this label, as in `ClassifyResponse.levels`."""
+
     def __init__(
         self,
         *,
         label: builtins.str = ...,
         score: builtins.float = ...,
+        levels: collections.abc.Iterable[global___ScoredLabel] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["label", b"label", "score", b"score"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["label", b"label", "levels", b"levels", "score", b"score"]) -> None: ...
 
 global___ScoredLabel = ScoredLabel
 
@@ -131,6 +151,7 @@ class ClassifyBatchRequest(google.protobuf.message.Message):
     TOP_K_FIELD_NUMBER: builtins.int
     MODEL_VERSION_FIELD_NUMBER: builtins.int
     ALL_SCORES_FIELD_NUMBER: builtins.int
+    THRESHOLD_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name. May be left out when one model is served."""
     top_k: builtins.int
@@ -141,6 +162,8 @@ class ClassifyBatchRequest(google.protobuf.message.Message):
     """
     all_scores: builtins.bool
     """Whether to fill in `all_scores`."""
+    threshold: builtins.float
+    """If set, the score that a label needs, from 0 to 1, in place of the model's own thresholds."""
     @property
     def texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The texts."""
@@ -153,14 +176,19 @@ class ClassifyBatchRequest(google.protobuf.message.Message):
         top_k: builtins.int = ...,
         model_version: builtins.str = ...,
         all_scores: builtins.bool = ...,
+        threshold: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["all_scores", b"all_scores", "model", b"model", "model_version", b"model_version", "texts", b"texts", "top_k", b"top_k"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "all_scores", b"all_scores", "model", b"model", "model_version", b"model_version", "texts", b"texts", "threshold", b"threshold", "top_k", b"top_k"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_threshold", b"_threshold"]) -> typing.Literal["threshold"] | None: ...
 
 global___ClassifyBatchRequest = ClassifyBatchRequest
 
 @typing.final
 class ClassifyBatchResponse(google.protobuf.message.Message):
-    """Answers as columns, in the order of the texts. A label's id is its position in `label_names`."""
+    """Answers as columns, in the order of the texts. A label's id is its position in `label_names`,
+    which a tree's `parent_names` continue.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -176,6 +204,10 @@ class ClassifyBatchResponse(google.protobuf.message.Message):
     TOP_SCORES_FIELD_NUMBER: builtins.int
     ALL_SCORES_FIELD_NUMBER: builtins.int
     CUT_TEXTS_FIELD_NUMBER: builtins.int
+    CHOSEN_SCORES_FIELD_NUMBER: builtins.int
+    PARENT_NAMES_FIELD_NUMBER: builtins.int
+    LEVEL_SCORES_FIELD_NUMBER: builtins.int
+    HIERARCHY_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model that answered."""
     model_version: builtins.str
@@ -184,6 +216,8 @@ class ClassifyBatchResponse(google.protobuf.message.Message):
     """Whether a text may have several labels. If so, read `chosen_ids`."""
     all_scores: builtins.bytes
     """If asked for: for each text in turn, a little-endian float32 for each label."""
+    hierarchy: builtins.bool
+    """Whether labels are paths of a tree, with "##" between the levels."""
     @property
     def label_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """That version's labels."""
@@ -216,6 +250,20 @@ class ClassifyBatchResponse(google.protobuf.message.Message):
     def cut_texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The positions of the texts that are longer than the model reads."""
 
+    @property
+    def chosen_scores(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The scores of `chosen_ids`."""
+
+    @property
+    def parent_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Trees only: the inner nodes that are not among `label_names`. An answer may stop at one."""
+
+    @property
+    def level_scores(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Trees only: for each answer given (of `chosen_ids`, or else of `label_ids`), the score at each
+        of its levels, from the top.
+        """
+
     def __init__(
         self,
         *,
@@ -231,8 +279,12 @@ class ClassifyBatchResponse(google.protobuf.message.Message):
         top_scores: collections.abc.Iterable[builtins.float] | None = ...,
         all_scores: builtins.bytes = ...,
         cut_texts: collections.abc.Iterable[builtins.int] | None = ...,
+        chosen_scores: collections.abc.Iterable[builtins.float] | None = ...,
+        parent_names: collections.abc.Iterable[builtins.str] | None = ...,
+        level_scores: collections.abc.Iterable[builtins.float] | None = ...,
+        hierarchy: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["all_scores", b"all_scores", "chosen_counts", b"chosen_counts", "chosen_ids", b"chosen_ids", "cut_texts", b"cut_texts", "label_ids", b"label_ids", "label_names", b"label_names", "model", b"model", "model_version", b"model_version", "multi_label", b"multi_label", "scores", b"scores", "top_ids", b"top_ids", "top_scores", b"top_scores"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["all_scores", b"all_scores", "chosen_counts", b"chosen_counts", "chosen_ids", b"chosen_ids", "chosen_scores", b"chosen_scores", "cut_texts", b"cut_texts", "hierarchy", b"hierarchy", "label_ids", b"label_ids", "label_names", b"label_names", "level_scores", b"level_scores", "model", b"model", "model_version", b"model_version", "multi_label", b"multi_label", "parent_names", b"parent_names", "scores", b"scores", "top_ids", b"top_ids", "top_scores", b"top_scores"]) -> None: ...
 
 global___ClassifyBatchResponse = ClassifyBatchResponse
 
@@ -295,6 +347,10 @@ class Model(google.protobuf.message.Message):
     BACKEND_FIELD_NUMBER: builtins.int
     LOAD_SECONDS_FIELD_NUMBER: builtins.int
     PRECISION_FIELD_NUMBER: builtins.int
+    HIERARCHY_FIELD_NUMBER: builtins.int
+    OFF_TOPIC_FIELD_NUMBER: builtins.int
+    TEXT_COLUMNS_FIELD_NUMBER: builtins.int
+    TEXT_JOINER_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What requests call it."""
     version: builtins.str
@@ -311,6 +367,12 @@ class Model(google.protobuf.message.Message):
     """How long this version took to load, check and warm up."""
     precision: builtins.str
     """Such as "fp32" or "int8"."""
+    hierarchy: builtins.bool
+    """Whether labels are paths of a tree, with "##" between the levels."""
+    off_topic: builtins.bool
+    """Whether the model has learnt texts that belong to no label."""
+    text_joiner: builtins.str
+    """What to put between those cells."""
     @property
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """In score order."""
@@ -320,6 +382,10 @@ class Model(google.protobuf.message.Message):
         """For each label, the score at which it is given. A multi-label model may give a text's
         highest label at a lower score.
         """
+
+    @property
+    def text_columns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The columns that it was trained on. If there are several, join their cells in this order."""
 
     def __init__(
         self,
@@ -334,8 +400,12 @@ class Model(google.protobuf.message.Message):
         backend: builtins.str = ...,
         load_seconds: builtins.float = ...,
         precision: builtins.str = ...,
+        hierarchy: builtins.bool = ...,
+        off_topic: builtins.bool = ...,
+        text_columns: collections.abc.Iterable[builtins.str] | None = ...,
+        text_joiner: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "backend", b"backend", "labels", b"labels", "load_seconds", b"load_seconds", "max_length", b"max_length", "multi_label", b"multi_label", "name", b"name", "precision", b"precision", "thresholds", b"thresholds", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "backend", b"backend", "hierarchy", b"hierarchy", "labels", b"labels", "load_seconds", b"load_seconds", "max_length", b"max_length", "multi_label", b"multi_label", "name", b"name", "off_topic", b"off_topic", "precision", b"precision", "text_columns", b"text_columns", "text_joiner", b"text_joiner", "thresholds", b"thresholds", "version", b"version"]) -> None: ...
 
 global___Model = Model
 

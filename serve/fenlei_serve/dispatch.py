@@ -30,9 +30,7 @@ from fenlei_serve.security import Access
 from fenlei_serve.served import ServedModel
 
 _SWEEP_SECONDS = 0.1
-_MOST_PUBLIC_BYTES = (
-    1024  # anybody may call a public method, so its request may hold next to nothing
-)
+_MOST_PUBLIC_BYTES = 1024  # anybody may call a public method, so its request must be tiny
 
 
 class Dispatcher:
@@ -121,7 +119,7 @@ class Dispatcher:
                 query = reply
                 if not query.check(self.options, len(message)):
                     slow = partial(self._reply, call, query)
-                elif query.row is None:
+                elif query.row is None or query.threshold is not None:
                     reply = self._reply(call, query)
                 else:
                     batch = self._merger.join(query)
@@ -166,7 +164,8 @@ class Dispatcher:
     def _reply(self, call: Call, query: Query) -> Any:
         if not call.alive():
             raise call.refusal or Abandoned()
-        return query.write(query, query.model.answer(query.texts, call.alive, query.explain))
+        answers = query.model.answer(query.texts, call.alive, query.explain, query.threshold)
+        return query.write(query, answers)
 
     def _repeat(self, action: Callable[[], None], seconds: float) -> None:
         stopping = self._stopping

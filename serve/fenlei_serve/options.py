@@ -18,6 +18,7 @@ _HAS_H2CORN = sys.version_info >= (3, 11)
 _MOST = 2**31 - 1
 _PORT = (0, 65_535)
 _RANGES = {
+    "threshold": (0, 1),
     "threads": (1, 1024),
     "batch_characters": (0, _MOST),
     "reload_seconds": (0, 86_400),
@@ -55,6 +56,8 @@ class ModelOptions(_Checked):
     ----------
     backend
         What runs the models. `fenlei doctor` lists the choices.
+    threshold
+        The score that a label needs, in place of the one in each model. A request may set its own.
     profile
         A memory budget for all the models and workers: edge-4gb, edge-3gb, cpu-small or a file.
     threads
@@ -66,6 +69,7 @@ class ModelOptions(_Checked):
     """
 
     backend: str = "auto"
+    threshold: float | None = None
     profile: str | Path | None = None
     threads: int | None = None
     batch_characters: int = 4096

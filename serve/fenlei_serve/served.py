@@ -43,12 +43,17 @@ class ServedModel:
     ) -> None:
         started = time.perf_counter()
         self.classifier = fenlei.load(
-            path, options.backend, threads=options.threads, profile=profile
+            path,
+            options.backend,
+            threshold=options.threshold,
+            threads=options.threads,
+            profile=profile,
         )
         self.name = name
         self.version = self.classifier.version
         self.labels = tuple(self.classifier.labels)
         self.space = self.classifier.space
+        self.names = tuple(self.space.names)
         self.multi_label = self.classifier.info.multi_label
         self.max_length = self.classifier.info.max_length
         # Cheap enough to run on an event loop.
@@ -70,21 +75,27 @@ class ServedModel:
             )
         self.load_seconds = time.perf_counter() - started
 
-    def answer(self, texts: list[str], alive: Alive, explain: bool = False) -> Answers:
+    def answer(
+        self, texts: list[str], alive: Alive, explain: bool = False, threshold: float | None = None
+    ) -> Answers:
         scores = self._run(texts) if self.batcher is None else self.batcher.scores(texts, alive)
         if time.perf_counter() >= self._next_sample:
             self._sample(texts)
-        columns = [column.tolist() for column in self.space.decide(scores)]
+        columns = [column.tolist() for column in self.space.at(threshold).decide(scores)]
         best, best_scores, chosen, chosen_scores, counts = columns
         cut = self._cut_texts(texts)
         answers = Answers(self.space, scores, best, best_scores, chosen, chosen_scores, counts, cut)
         self._count(answers)
         if explain:
             answers.spans = []
-            for text in texts:
+            for text, answer in zip(texts, best, strict=True):
                 if not alive():
                     raise Abandoned()
-                answers.spans.append(self.classifier.explain(text))
+                answers.spans.append(
+                    self.classifier.explain(
+                        text, None if answer == NO_LABEL else self.names[answer]
+                    )
+                )
         return answers
 
     def _cut_texts(self, texts: list[str]) -> list[int]:

@@ -2,8 +2,9 @@
 
 import pytest
 
-from fenlei.data import TEXT_JOINER, ReadOptions, read_labelled, read_texts
+from fenlei.data import ReadOptions, read_labelled, read_texts
 from fenlei.errors import DataError
+from fenlei.spec import TEXT_JOINER
 
 LEVELS = ReadOptions(label_column=("大类", "小类"))
 TICKETS = "标题,正文,大类,小类\n没电,小区停电了,报修,停电\n账单,电费太贵了,缴费,\n"

@@ -323,7 +323,8 @@ def _score_chunks(joined: bytes, tables: Tables, scores: Floats) -> bool:
     room = len(code_points) + len(scores) + AHEAD + LOOK_AHEAD
     scratch, weights = np.empty((6, room), np.uint32), np.empty((2, room), np.float32)
     tallies = np.empty(len(tables.ngrams), np.uint32)
-    if room > CHUNK:
+    is_small = 8 * room < len(tallies)  # then it is quicker to clear only those that are used
+    if not is_small:
         tallies[:] = 0
     symbols, bounds = scratch[SYMBOLS], scratch[BOUNDS]
     features = np.zeros((TILE, tables.head.shape[1] - 1), np.float32)
@@ -347,7 +348,7 @@ def _score_chunks(joined: bytes, tables: Tables, scores: Floats) -> bool:
         for at in range(AHEAD):  # nothing before these fetches their rows
             prefetch(tables.ngrams, scratch[NODES, at] * tables.ngrams.shape[1])
             _fetch_maps(tables, symbols, scratch[WORDS], at, 0)
-        for at in range(0 if room > CHUNK else end):  # a small call clears only what it uses
+        for at in range(end if is_small else 0):
             tallies[symbols[at]] = tallies[scratch[NODES, at]] = 0
         _weigh(tables, scratch, end, before, tallies, weights)
         before += end

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#fenlei/inference/v1/inference.proto\x12\x13\x66\x65nlei.inference.v1\"\x0f\n\rServerRequest\"-\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x1a\n\tReadiness\x12\r\n\x05ready\x18\x01 \x01(\x08\"K\n\x16ServerMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"\xa7\x02\n\x15ModelMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12+\n\x06inputs\x18\x04 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12N\n\nproperties\x18\x06 \x03(\x0b\x32:.fenlei.inference.v1.ModelMetadataResponse.PropertiesEntry\x1a\x31\n\x0fPropertiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x92\x03\n\x11ModelInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12+\n\x06inputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12>\n\x07outputs\x18\x06 \x03(\x0b\x32-.fenlei.inference.v1.ModelInferRequest.Output\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\x1a\xbc\x01\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12Q\n\nparameters\x18\x02 \x03(\x0b\x32=.fenlei.inference.v1.ModelInferRequest.Output.ParametersEntry\x1aQ\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.fenlei.inference.v1.Parameter:\x02\x38\x01\"\xb6\x02\n\x12ModelInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12K\n\nparameters\x18\x04 \x03(\x0b\x32\x37.fenlei.inference.v1.ModelInferResponse.ParametersEntry\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aQ\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.fenlei.inference.v1.Parameter:\x02\x38\x01\"\x93\x01\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x36\n\x08\x63ontents\x18\x05 \x01(\x0b\x32$.fenlei.inference.v1.Tensor.Contents\x1a\"\n\x08\x43ontents\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"N\n\tParameter\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x42\x12\n\x10parameter_choice\"G\n\x13ModelConfigResponse\x12\x30\n\x06\x63onfig\x18\x01 \x01(\x0b\x32 .fenlei.inference.v1.ModelConfig\"\xe4\x02\n\x0bModelConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08platform\x18\x02 \x01(\t\x12\x16\n\x0emax_batch_size\x18\x04 \x01(\x05\x12\x35\n\x05input\x18\x05 \x03(\x0b\x32&.fenlei.inference.v1.ModelConfig.Input\x12\x37\n\x06output\x18\x06 \x03(\x0b\x32\'.fenlei.inference.v1.ModelConfig.Output\x1aU\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tdata_type\x18\x02 \x01(\x0e\x32\x1d.fenlei.inference.v1.DataType\x12\x0c\n\x04\x64ims\x18\x04 \x03(\x03\x1aV\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tdata_type\x18\x02 \x01(\x0e\x32\x1d.fenlei.inference.v1.DataType\x12\x0c\n\x04\x64ims\x18\x03 \x03(\x03*O\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x41TA_TYPE_FP32\x10\x0b\x12\x14\n\x10\x44\x41TA_TYPE_STRING\x10\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#fenlei/inference/v1/inference.proto\x12\x13\x66\x65nlei.inference.v1\"\x0f\n\rServerRequest\"-\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x1a\n\tReadiness\x12\r\n\x05ready\x18\x01 \x01(\x08\"K\n\x16ServerMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"\xa7\x02\n\x15ModelMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12+\n\x06inputs\x18\x04 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12N\n\nproperties\x18\x06 \x03(\x0b\x32:.fenlei.inference.v1.ModelMetadataResponse.PropertiesEntry\x1a\x31\n\x0fPropertiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb1\x04\n\x11ModelInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12J\n\nparameters\x18\x04 \x03(\x0b\x32\x36.fenlei.inference.v1.ModelInferRequest.ParametersEntry\x12+\n\x06inputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12>\n\x07outputs\x18\x06 \x03(\x0b\x32-.fenlei.inference.v1.ModelInferRequest.Output\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\x1a\xbc\x01\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12Q\n\nparameters\x18\x02 \x03(\x0b\x32=.fenlei.inference.v1.ModelInferRequest.Output.ParametersEntry\x1aQ\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.fenlei.inference.v1.Parameter:\x02\x38\x01\x1aQ\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.fenlei.inference.v1.Parameter:\x02\x38\x01\"\xb6\x02\n\x12ModelInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12K\n\nparameters\x18\x04 \x03(\x0b\x32\x37.fenlei.inference.v1.ModelInferResponse.ParametersEntry\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.fenlei.inference.v1.Tensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aQ\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.fenlei.inference.v1.Parameter:\x02\x38\x01\"\x93\x01\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x36\n\x08\x63ontents\x18\x05 \x01(\x0b\x32$.fenlei.inference.v1.Tensor.Contents\x1a\"\n\x08\x43ontents\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"f\n\tParameter\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x12\x16\n\x0c\x64ouble_param\x18\x04 \x01(\x01H\x00\x42\x12\n\x10parameter_choice\"G\n\x13ModelConfigResponse\x12\x30\n\x06\x63onfig\x18\x01 \x01(\x0b\x32 .fenlei.inference.v1.ModelConfig\"\xe4\x02\n\x0bModelConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08platform\x18\x02 \x01(\t\x12\x16\n\x0emax_batch_size\x18\x04 \x01(\x05\x12\x35\n\x05input\x18\x05 \x03(\x0b\x32&.fenlei.inference.v1.ModelConfig.Input\x12\x37\n\x06output\x18\x06 \x03(\x0b\x32\'.fenlei.inference.v1.ModelConfig.Output\x1aU\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tdata_type\x18\x02 \x01(\x0e\x32\x1d.fenlei.inference.v1.DataType\x12\x0c\n\x04\x64ims\x18\x04 \x03(\x03\x1aV\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tdata_type\x18\x02 \x01(\x0e\x32\x1d.fenlei.inference.v1.DataType\x12\x0c\n\x04\x64ims\x18\x03 \x03(\x03*O\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x41TA_TYPE_FP32\x10\x0b\x12\x14\n\x10\x44\x41TA_TYPE_STRING\x10\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELMETADATARESPONSE_PROPERTIESENTRY']._serialized_options = b'8\001'
   _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._loaded_options = None
   _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._loaded_options = None
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._loaded_options = None
   _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_options = b'8\001'
-  _globals['_DATATYPE']._serialized_start=1907
-  _globals['_DATATYPE']._serialized_end=1986
+  _globals['_DATATYPE']._serialized_start=2090
+  _globals['_DATATYPE']._serialized_end=2169
   _globals['_SERVERREQUEST']._serialized_start=60
   _globals['_SERVERREQUEST']._serialized_end=75
   _globals['_MODELREQUEST']._serialized_start=77
@@ -52,27 +54,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELMETADATARESPONSE_PROPERTIESENTRY']._serialized_start=476
   _globals['_MODELMETADATARESPONSE_PROPERTIESENTRY']._serialized_end=525
   _globals['_MODELINFERREQUEST']._serialized_start=528
-  _globals['_MODELINFERREQUEST']._serialized_end=930
-  _globals['_MODELINFERREQUEST_OUTPUT']._serialized_start=742
-  _globals['_MODELINFERREQUEST_OUTPUT']._serialized_end=930
-  _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._serialized_start=849
-  _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._serialized_end=930
-  _globals['_MODELINFERRESPONSE']._serialized_start=933
-  _globals['_MODELINFERRESPONSE']._serialized_end=1243
-  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_start=849
-  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_end=930
-  _globals['_TENSOR']._serialized_start=1246
-  _globals['_TENSOR']._serialized_end=1393
-  _globals['_TENSOR_CONTENTS']._serialized_start=1359
-  _globals['_TENSOR_CONTENTS']._serialized_end=1393
-  _globals['_PARAMETER']._serialized_start=1395
-  _globals['_PARAMETER']._serialized_end=1473
-  _globals['_MODELCONFIGRESPONSE']._serialized_start=1475
-  _globals['_MODELCONFIGRESPONSE']._serialized_end=1546
-  _globals['_MODELCONFIG']._serialized_start=1549
-  _globals['_MODELCONFIG']._serialized_end=1905
-  _globals['_MODELCONFIG_INPUT']._serialized_start=1732
-  _globals['_MODELCONFIG_INPUT']._serialized_end=1817
-  _globals['_MODELCONFIG_OUTPUT']._serialized_start=1819
-  _globals['_MODELCONFIG_OUTPUT']._serialized_end=1905
+  _globals['_MODELINFERREQUEST']._serialized_end=1089
+  _globals['_MODELINFERREQUEST_OUTPUT']._serialized_start=818
+  _globals['_MODELINFERREQUEST_OUTPUT']._serialized_end=1006
+  _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._serialized_start=925
+  _globals['_MODELINFERREQUEST_OUTPUT_PARAMETERSENTRY']._serialized_end=1006
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_start=925
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_end=1006
+  _globals['_MODELINFERRESPONSE']._serialized_start=1092
+  _globals['_MODELINFERRESPONSE']._serialized_end=1402
+  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_start=925
+  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_end=1006
+  _globals['_TENSOR']._serialized_start=1405
+  _globals['_TENSOR']._serialized_end=1552
+  _globals['_TENSOR_CONTENTS']._serialized_start=1518
+  _globals['_TENSOR_CONTENTS']._serialized_end=1552
+  _globals['_PARAMETER']._serialized_start=1554
+  _globals['_PARAMETER']._serialized_end=1656
+  _globals['_MODELCONFIGRESPONSE']._serialized_start=1658
+  _globals['_MODELCONFIGRESPONSE']._serialized_end=1729
+  _globals['_MODELCONFIG']._serialized_start=1732
+  _globals['_MODELCONFIG']._serialized_end=2088
+  _globals['_MODELCONFIG_INPUT']._serialized_start=1915
+  _globals['_MODELCONFIG_INPUT']._serialized_end=2000
+  _globals['_MODELCONFIG_OUTPUT']._serialized_start=2002
+  _globals['_MODELCONFIG_OUTPUT']._serialized_end=2088
 # @@protoc_insertion_point(module_scope)

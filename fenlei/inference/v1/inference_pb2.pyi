@@ -201,15 +201,36 @@ class ModelInferRequest(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["name", b"name", "parameters", b"parameters"]) -> None: ...
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Parameter: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Parameter | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MODEL_NAME_FIELD_NUMBER: builtins.int
     MODEL_VERSION_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     INPUTS_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
     RAW_INPUT_CONTENTS_FIELD_NUMBER: builtins.int
     model_name: builtins.str
     model_version: builtins.str
     id: builtins.str
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Parameter]: ...
     @property
     def inputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Tensor]: ...
     @property
@@ -222,11 +243,12 @@ class ModelInferRequest(google.protobuf.message.Message):
         model_name: builtins.str = ...,
         model_version: builtins.str = ...,
         id: builtins.str = ...,
+        parameters: collections.abc.Mapping[builtins.str, global___Parameter] | None = ...,
         inputs: collections.abc.Iterable[global___Tensor] | None = ...,
         outputs: collections.abc.Iterable[global___ModelInferRequest.Output] | None = ...,
         raw_input_contents: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "inputs", b"inputs", "model_name", b"model_name", "model_version", b"model_version", "outputs", b"outputs", "raw_input_contents", b"raw_input_contents"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "inputs", b"inputs", "model_name", b"model_name", "model_version", b"model_version", "outputs", b"outputs", "parameters", b"parameters", "raw_input_contents", b"raw_input_contents"]) -> None: ...
 
 global___ModelInferRequest = ModelInferRequest
 
@@ -330,17 +352,20 @@ class Parameter(google.protobuf.message.Message):
 
     INT64_PARAM_FIELD_NUMBER: builtins.int
     STRING_PARAM_FIELD_NUMBER: builtins.int
+    DOUBLE_PARAM_FIELD_NUMBER: builtins.int
     int64_param: builtins.int
     string_param: builtins.str
+    double_param: builtins.float
     def __init__(
         self,
         *,
         int64_param: builtins.int = ...,
         string_param: builtins.str = ...,
+        double_param: builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["parameter_choice", b"parameter_choice"]) -> typing.Literal["int64_param", "string_param"] | None: ...
+    def HasField(self, field_name: typing.Literal["double_param", b"double_param", "int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["double_param", b"double_param", "int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["parameter_choice", b"parameter_choice"]) -> typing.Literal["int64_param", "string_param", "double_param"] | None: ...
 
 global___Parameter = Parameter
 

@@ -32,10 +32,13 @@ class Query(Struct, gc=False):
     row: int | None = None
     reply_bytes: int = 0  # of scores, for each text
     explain: bool = False
+    threshold: float | None = None
 
     def check(self, limits: Limits, size: int) -> bool:
         """Refuse a request of `size` bytes that is past a limit, or say whether it is quick."""
         texts, count = self.texts, len(self.texts)
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise BadRequest(f"The threshold must lie between 0 and 1, not {self.threshold}.")
         # No text has more characters than its request has bytes.
         longest = max(texts, key=len, default="") if size > limits.max_characters else ""
         if len(longest) > limits.max_characters:

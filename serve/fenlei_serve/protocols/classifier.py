@@ -7,6 +7,7 @@ from msgspec import to_builtins
 
 from fenlei._util.machine import peak_memory
 from fenlei._util.network import SERVICE
+from fenlei.spec import TEXT_JOINER
 from fenlei.v1 import classifier_pb2 as pb
 from fenlei_serve.answers import Answers
 from fenlei_serve.models import ModelSet
@@ -34,7 +35,7 @@ class ClassifierService:
     def _read_text(self, message: bytes) -> Query:
         request = pb.ClassifyRequest.FromString(message)
         model = self._models.find(request.model, request.model_version)
-        return Query(model, [request.text], request, _write_text, 0)
+        return Query(model, [request.text], request, _write_text, 0, 0, False, _threshold(request))
 
     def _read_batch(self, message: bytes) -> Query:
         request = pb.ClassifyBatchRequest.FromString(message)
@@ -42,7 +43,16 @@ class ClassifierService:
         labels = len(model.labels)
         reply_bytes = 8 * min(request.top_k, labels) + 4 * labels * request.all_scores
         check_count(len(request.texts), self._limits)  # before each becomes a string
-        return Query(model, request.texts[:], request, _write_batch, reply_bytes=reply_bytes)
+        return Query(
+            model,
+            request.texts[:],
+            request,
+            _write_batch,
+            None,
+            reply_bytes,
+            False,
+            _threshold(request),
+        )
 
     def listing(self) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(
@@ -56,9 +66,13 @@ class ClassifierService:
         )
 
 
+def _threshold(request: pb.ClassifyRequest | pb.ClassifyBatchRequest) -> float | None:
+    return request.threshold if request.HasField("threshold") else None
+
+
 def _write_text(query: Query, answers: Answers) -> bytes:
     model, result = query.model, answers.result(query.row or 0, query.request.top_k)
-    if result.unsure or result.cut or result.labels or result.top:
+    if result.unsure or result.cut or result.labels or result.top or result.levels:
         fields = to_builtins(result)
         reply = pb.ClassifyResponse(model=model.name, model_version=model.version, **fields)
         return reply.SerializeToString()
@@ -84,9 +98,14 @@ def _write_batch(query: Query, answers: Answers) -> bytes:
         label_ids=answers.best,
         scores=answers.best_scores,
         chosen_ids=answers.chosen,
+        chosen_scores=answers.chosen_scores,
         chosen_counts=answers.chosen_counts,
         cut_texts=answers.cut,
     )
+    if answers.space.hierarchy:
+        reply.hierarchy = True
+        reply.parent_names.extend(model.names[len(model.labels) :])
+        reply.level_scores.extend(answers.level_scores())
     if request.top_k:
         ids, scores = answers.space.ranked(answers.scores, request.top_k)
         reply.top_ids.extend(ids.ravel().tolist())
@@ -108,5 +127,9 @@ def _describe(model: ServedModel) -> pb.Model:
         architecture=info.architecture,
         backend=model.classifier.backend.name,
         precision=info.precision,
+        hierarchy=info.hierarchy,
+        off_topic=info.off_topic,
+        text_columns=info.text_columns,
+        text_joiner=TEXT_JOINER,
         load_seconds=model.load_seconds,
     )

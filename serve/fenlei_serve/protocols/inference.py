@@ -12,11 +12,12 @@ from fenlei_serve.errors import BadRequest, Refusal
 from fenlei_serve.models import ModelSet
 from fenlei_serve.options import Limits
 from fenlei_serve.protocols.base import Method, Query
-from fenlei_serve.protocols.tensors import INPUT, label_cells, read_texts
+from fenlei_serve.protocols.tensors import INPUT, json_cells, label_cells, read_texts
 from fenlei_serve.served import ServedModel
 
 EXTENSIONS = ["binary_tensor_data", "classification", "model_configuration"]
-OUTPUTS = {"label": "BYTES", "score": "FP32", "scores": "FP32"}
+OUTPUTS = {"label": "BYTES", "score": "FP32", "scores": "FP32", "levels": "BYTES"}
+_USUAL_OUTPUTS = ("label", "score", "scores")
 _CONFIG_TYPES = {"BYTES": pb.DATA_TYPE_STRING, "FP32": pb.DATA_TYPE_FP32}
 
 
@@ -56,7 +57,7 @@ class InferenceService:
             inputs=[pb.Tensor(name=INPUT, datatype="BYTES", shape=[-1, 1])],
             outputs=[
                 pb.Tensor(name=name, datatype=datatype, shape=[-1, _width(name, model)])
-                for name, datatype in OUTPUTS.items()
+                for name, datatype in _outputs(model)
             ],
             properties={"labels": label_cells(model.labels).names},
         )
@@ -67,7 +68,7 @@ class InferenceService:
             name=model.name, platform="fenlei", max_batch_size=self._limits.max_texts
         )
         config.input.add(name=INPUT, data_type=pb.DATA_TYPE_STRING, dims=[1])
-        for output, kind in OUTPUTS.items():
+        for output, kind in _outputs(model):
             dims = [_width(output, model)]
             config.output.add(name=output, data_type=_CONFIG_TYPES[kind], dims=dims)
         return pb.ModelConfigResponse(config=config)
@@ -83,7 +84,9 @@ class InferenceService:
         texts, wanted = read_texts(request, self._limits), _wanted(request)
         ranked = min(wanted.get("scores", 0), len(model.labels))
         reply_bytes = 32 * ranked or 4 * len(model.labels) * ("scores" in wanted)
-        return Query(model, texts, request, write, reply_bytes=reply_bytes)
+        return Query(
+            model, texts, request, write, reply_bytes=reply_bytes, threshold=_threshold(request)
+        )
 
 
 def _about_a_model(name: str, describe: Callable[[str, str], Message]) -> Method:
@@ -95,15 +98,18 @@ def _about_a_model(name: str, describe: Callable[[str, str], Message]) -> Method
 
 
 def infer_reply(query: Query, answers: Answers) -> pb.ModelInferResponse:
-    model, request, cells = query.model, query.request, label_cells(query.model.labels)
+    model, request, cells = query.model, query.request, label_cells(query.model.names)
     reply = pb.ModelInferResponse(model_name=model.name, model_version=model.version, id=request.id)
-    reply.parameters["labels"].string_param = cells.names
+    reply.parameters["labels"].string_param = label_cells(model.labels).names
     for name, classes in _wanted(request).items():
         datatype, shape = OUTPUTS[name], request.inputs[0].shape[:]
         if name == "label" and model.multi_label:
             content = cells.lists(answers.chosen, answers.chosen_counts)
         elif name == "label":
             content = cells.single(answers.best)
+        elif name == "levels":
+            given = enumerate(answers.given())
+            content = json_cells([answers.levels(row, one) for one in ids] for row, ids in given)
         elif name == "score":
             content = np.array(answers.best_scores, "<f4").tobytes()
         elif classes:
@@ -122,7 +128,22 @@ def _wanted(request: pb.ModelInferRequest) -> dict[str, int]:
     wanted = {output.name: _class_count(output) for output in request.outputs}
     if not wanted.keys() <= OUTPUTS.keys():
         raise BadRequest(f"No output has that name. Choose from: {', '.join(OUTPUTS)}.")
-    return wanted or dict.fromkeys(OUTPUTS, 0)
+    return wanted or dict.fromkeys(_USUAL_OUTPUTS, 0)
+
+
+def _outputs(model: ServedModel) -> list[tuple[str, str]]:
+    return [
+        (name, OUTPUTS[name]) for name in (OUTPUTS if model.space.hierarchy else _USUAL_OUTPUTS)
+    ]
+
+
+def _threshold(request: pb.ModelInferRequest) -> float | None:
+    if "threshold" not in request.parameters:
+        return None
+    given = request.parameters["threshold"]
+    if (kind := given.WhichOneof("parameter_choice")) not in ("double_param", "int64_param"):
+        raise BadRequest("The threshold must be a number.")
+    return float(getattr(given, str(kind)))
 
 
 def _width(output: str, model: ServedModel) -> int:

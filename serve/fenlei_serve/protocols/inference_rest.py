@@ -45,6 +45,7 @@ class Parameters(Struct, omit_defaults=True):
     binary_data: bool | None = None
     classification: _Int64 = 0
     labels: str | None = None
+    threshold: float | None = None
 
 
 class InputTensor(Struct):
@@ -145,6 +146,8 @@ def inference_routes(service: InferenceService, health: HealthService) -> list[R
 
 def _as_message(request: InferRequest, raw: bytes, name: str, version: str) -> pb.ModelInferRequest:
     message = pb.ModelInferRequest(model_name=name, model_version=version, id=request.id or "")
+    if request.parameters and request.parameters.threshold is not None:
+        message.parameters["threshold"].double_param = request.parameters.threshold
     for tensor in request.inputs:
         added = message.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.shape)
         rows = ([row] if isinstance(row, str) else row for row in tensor.data)

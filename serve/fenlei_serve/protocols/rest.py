@@ -38,6 +38,9 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True, gc=False):
     model: Annotated[str, Meta(description="May be left out when one model is served.")] = ""
     version: Annotated[str, Meta(description="If set, only this version may answer.")] = ""
     top_k: Annotated[int, Meta(ge=0, le=2**32 - 1, description="How many best labels to list.")] = 0
+    threshold: (
+        Annotated[float, Meta(ge=0, le=1, description="The score that a label needs.")] | None
+    ) = None
     explain: Annotated[bool, Meta(description="List the spans behind each best label.")] = False
 
 
@@ -67,7 +70,9 @@ def classifier_routes(models: ModelSet, limits: Limits, service: ClassifierServi
         model = models.find(request.model, request.version)
         reply_bytes = _SCORED_LABEL_BYTES * min(request.top_k, len(model.labels))
         row = 0 if len(texts) == 1 else None
-        return Query(model, texts, request, _write, row, reply_bytes, request.explain)
+        return Query(
+            model, texts, request, _write, row, reply_bytes, request.explain, request.threshold
+        )
 
     listing = Method("GET /v1/models", lambda *_: json_response(as_json(service.listing())))
     classify = Method("POST /v1/classify", read)

@@ -1,7 +1,7 @@
 """The Open Inference Protocol's BYTES tensors. A cell is a 4-byte length and that many bytes."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -23,6 +23,10 @@ def _cell(content: bytes) -> bytes:
     return _LENGTH.pack(len(content)) + content
 
 
+def json_cells(rows: Iterable[object]) -> bytes:
+    return b"".join(map(_cell, map(msgspec.json.encode, rows)))
+
+
 class LabelCells:
     """A model's labels as cells, packed once, so that a reply only has to join them."""
 
@@ -37,8 +41,7 @@ class LabelCells:
 
     def lists(self, ids: list[int], counts: list[int]) -> bytes:
         """A JSON list in each cell."""
-        rows = regroup([self._labels[label] for label in ids], counts)
-        return b"".join(map(_cell, map(msgspec.json.encode, rows)))
+        return json_cells(regroup([self._labels[label] for label in ids], counts))
 
     def ranked(self, ids: Ints, scores: Floats) -> bytes:
         """Cells of `score:id:label`, as Triton's classification extension has them."""

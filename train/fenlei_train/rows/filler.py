@@ -14,11 +14,14 @@ import numpy as np
 from fenlei import spec
 from fenlei.text import Encoded, Indices
 from fenlei.text.rules import MARKS
+from fenlei_train import lexicon
 from fenlei_train.rows.examples import Examples
 
 _KINDS = Path(__file__).parents[1] / "data" / "filler.txt"
 _PHRASES = 2400
-_RATE = 0.2  # how often a row is shown with filler before it; and as often, after it
+_RATE = 0.3  # how often a row is shown with filler before it; and as often, after it
+# A network also meets random words, so many phrases of so many, for the filler that is not listed.
+_STRAY_WORDS = 1500, 3
 # A mark is evidence if this share of a label's rows have it, this many times as often as the rest.
 _EVIDENCE_SHARE, _EVIDENCE_RATIO = 0.2, 5
 
@@ -64,6 +67,8 @@ class Surrounded:
     def of(cls, rows: Examples, filler: list[str], seed: int) -> "Surrounded":
         if not filler:
             return cls(rows, np.zeros((2, len(rows)), np.intp))
+        if rows.cleaning != spec.NO_CLEANING:  # or the rows are pinyin or words by now
+            filler = filler + lexicon.load().made_up_texts(*_STRAY_WORDS)
         sides = np.random.default_rng(seed).integers(len(filler), size=(2, len(rows)))
         texts = [
             filler[before] + one + filler[after]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -90,7 +91,8 @@ class _Parts:
         self._heads["names"], self._heads["meanings"] = self._problem.names(names)
         self._guessed: dict[str, Linear] = {}
         self._logits = self._on_dev(self._heads)
-        self._learner = Learner(self._vocabulary, self._plan) if self._plan.maps else None
+        ancestry = None if self._families is None else _averaging(self._families).toarray()
+        self._learner = Learner(self._vocabulary, self._plan, ancestry) if self._plan.maps else None
         if self._learner:
             loop.fit(self._learner, task, self._plan.recipe)
             self._logits["convolution"] = run(self._learner, task.dev.encoded.cut(LONGEST_CHECKED))
@@ -100,7 +102,7 @@ class _Parts:
 
     def _svms(self, cost: float) -> dict[str, Linear]:
         heads = {"svm": self._problem.svm(cost)}
-        if self._families is not None and self._families.shape[1]:
+        if self._families is not None:
             # Every label shares its ancestors' margins, so a rare one learns from its siblings.
             targets = (self.task.train.targets @ self._families).minimum(1)
             heads["parents"] = self._problem.svm(cost, targets) @ _averaging(self._families)
@@ -139,14 +141,14 @@ class _Parts:
             "head_bias": torch.from_numpy(head.bias) + blend.shift,
         }
         if learner:
-            learner.rescale(blend.factors[-1], weights["head_bias"])
+            factor = blend.factors[-1]
             weights |= {
                 "convolution.characters.weight": learner.tables[0].frozen(),
                 "convolution.words.weight": learner.tables[1].frozen(),
                 "convolution.weight": learner.convolution.weight,
                 "convolution.bias": learner.convolution.bias,
-                "head_weight": torch.cat([learner.head_weight, weights["head_weight"]]),
-                "head_bias": learner.head_bias,
+                "head_weight": torch.cat([factor * learner.head(), weights["head_weight"]]),
+                "head_bias": factor * learner.head_bias + weights["head_bias"],
             }
         shape = FoldShape(
             alphabet=known.alphabet.size,
@@ -175,7 +177,9 @@ def _families(labels: list[str]) -> sparse.csr_array:
 
 def _averaging(families: sparse.csr_array) -> sparse.csr_array:
     """(families, labels): a label takes the mean of its families, however deep it lies."""
-    return sparse.csr_array(families.multiply(1 / families.sum(axis=1)[:, None]).T)
+    return sparse.csr_array(
+        families.multiply(1 / families.sum(axis=1)[:, None]).T, dtype=np.float32
+    )
 
 
 PRESETS = {

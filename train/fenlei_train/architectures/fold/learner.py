@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fenlei import spec
+from fenlei._util.arrays import Floats
 from fenlei.text import Indices
 from fenlei_train import lexicon
 from fenlei_train.architectures.alphabet import look_up
@@ -99,8 +100,10 @@ class _MaxOfProducts(torch.autograd.Function):
 class Learner(Network):
     trie: Tensor
     slots: Tensor
+    ancestry: Tensor | None
 
-    def __init__(self, vocabulary: Vocabulary, plan: Plan) -> None:
+    def __init__(self, vocabulary: Vocabulary, plan: Plan, ancestry: Floats | None = None) -> None:
+        """In a tree, `ancestry` is (families, labels), and a label shares its families' weights."""
         size = vocabulary.alphabet.size
         super().__init__(Shape(alphabet=size, labels=plan.labels), plan.maps)
         self.alphabet = vocabulary.alphabet
@@ -111,6 +114,19 @@ class Learner(Network):
             ProjectedTable(vocabulary.entry_of_word, plan.width, offsets=False),
         )
         self.convolution = Convolution(*self.tables, plan.width, plan.maps)
+        self.register_buffer(
+            "ancestry", ancestry if ancestry is None else torch.tensor(ancestry), persistent=False
+        )
+        if ancestry is not None:
+            self.family_weight = nn.Parameter(torch.zeros(plan.maps, len(ancestry)))
+
+    def head(self) -> Tensor:
+        if self.ancestry is None:
+            return self.head_weight
+        return self.head_weight + self.family_weight @ self.ancestry
+
+    def logits(self, symbols: Tensor) -> Tensor:
+        return self.features(symbols, symbols != spec.PAD) @ self.head() + self.head_bias
 
     def features(self, symbols: Tensor, mask: Tensor) -> Tensor:
         words = look_up(self.trie, trie.walk(self.trie, self.slots, symbols))[..., spec.WORD]
