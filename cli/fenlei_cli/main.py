@@ -20,6 +20,7 @@ COMMANDS = {
     "eval": ("evaluate:evaluate", "Score a model on labelled data, or cross-validate."),
     "info": ("info:info", "Show what a model file says about itself."),
     "audit": ("audit:audit", "Rank rows by how likely their label is wrong."),
+    "suggest": ("suggest:suggest", "Choose the texts that are most worth labelling next."),
     "export": ("export:export", "Export a run folder again."),
     "predict": ("predict:predict", "Label the texts of a file."),
     "serve": ("serve:serve", "Serve models over gRPC and HTTP."),

@@ -13,6 +13,7 @@ from fenlei.errors import option
 from fenlei.spec import TEXT_JOINER
 
 SAMPLE_ROWS = 1000
+GUESS_PREFIX = "fenlei_guess_"  # before a label column's name: a model's guess, never to be learnt
 _LEAST_FILLED = 0.05  # a column that fewer rows use holds remarks or stray cells
 
 Sample = dict[str, list[str]]
@@ -37,6 +38,7 @@ OTHER_NAMES = _words(
     r"(?:.*[ _.])?(?:q?id|date|time|url) index no\. .*ed_at annotator"
     " .*(?:[序编編单][号號]|日期|时间)"
     " audit_(?:row|doubt|suggestion)"  # what an audit writes beside the rows
+    " fenlei_(?:guess_.*|score|row)"  # and what `suggest` does
 )
 _COUNTER_NAMES = _words(
     r"(?:.*[ _.])?(?:count|num|likes?|votes?|views?|shares?|length|price) (?:num|n)_.*"
@@ -119,16 +121,18 @@ def _text_candidates(columns: Columns) -> list[str]:
 
 
 def choose_text(columns: Columns, request: Request, report: Report) -> list[str]:
-    if request.text_column:
+    if request.text_column and not _beside_guess(columns):
         return _given(request.text_column, columns, "text_column", report)
-    if remembered := _all_present(request.remembered, columns):
+    if remembered := _all_present(request.text_column or request.remembered, columns):
         return remembered
     if len(request.remembered) > 1 and has_names(columns, report):
         raise report.error(
             f"the model reads its text from {quoted(request.remembered)}, but the columns are "
             f"{quoted(columns)}. Name those that hold the text with {option('text_column')}."
         )
-    labels = {find_name(given, list(columns)) for given in request.label_column}
+    labels = {
+        find_name(given, list(columns)) for given in _beside_guess(columns) or request.label_column
+    }
     found = _text_candidates({name: columns[name] for name in columns if name not in labels})
     if len(found) == 1:
         return found
@@ -164,7 +168,7 @@ def choose_labels(
     def holds_flags(name: str) -> bool:
         return all(value.lower() in FLAG_VALUES for value in _values(name, columns))
 
-    given = _given(request.label_column, columns, "label_column", report)
+    given = _beside_guess(columns) or _given(request.label_column, columns, "label_column", report)
     if given := given or _all_present(request.remembered_labels, columns):
         if both := [name for name in given if name in text]:
             raise report.error(f"{quoted(both)} cannot be both the text and the label.")
@@ -210,6 +214,11 @@ def unnamed(position: int) -> str:
 
 def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"column \d+", name) is not None
+
+
+def _beside_guess(columns: Columns) -> list[str]:
+    """The label column of a table from `suggest`. Options are meant for the files read with it."""
+    return [name for name in columns if GUESS_PREFIX + name in columns]
 
 
 def _as_prose(cells: list[Any]) -> list[str]:

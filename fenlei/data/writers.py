@@ -118,7 +118,10 @@ def never_formulas(cells: list[Any]) -> list[Any]:
     return [f"'{t}" if FORMULA.match(t) and not _PLAIN_NUMBER.fullmatch(t) else t for t in texts]
 
 
-def _write_xlsx(chunks: Iterable[Columns], path: Path) -> None:
+def write_xlsx(
+    chunks: Iterable[Columns], path: Path, prepare: Callable[[Any, Any], None] | None = None
+) -> None:
+    """`prepare` is given XlsxWriter's workbook and sheet, before any row is written."""
     import xlsxwriter
 
     # The library keeps rows in temporary files, and leaves them behind if it is interrupted.
@@ -132,6 +135,8 @@ def _write_xlsx(chunks: Iterable[Columns], path: Path) -> None:
         formats = {kind: book.add_format({"num_format": f}) for kind, f in _DATE_FORMATS.items()}
         rows = (row for columns in _under_one_header(chunks) for row in zip(*columns, strict=True))
         try:
+            if prepare:
+                prepare(book, sheet)
             for number, row in enumerate(rows):
                 if number >= EXCEL_ROWS or len(row) > MAX_COLUMNS:
                     raise OutputError("Excel holds fewer rows or columns. Write .csv.")
@@ -171,6 +176,6 @@ _WRITERS: dict[str, Callable[[Iterable[Columns], Path], None]] = {
     ".ndjson": _write_json_lines,
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
-    ".xlsx": _write_xlsx,
+    ".xlsx": write_xlsx,
     ".parquet": write_parquet,
 }

@@ -21,6 +21,8 @@ _IS_RECENT = hasattr(calamine, "CellError")
 _LOADING: dict[str, Any] = {"load_merged_cells": True} if _IS_RECENT else {}
 _CONVERTING: dict[str, Any] = {"preserve_errors": True} if _IS_RECENT else {}
 
+CHOICES_SHEET = "fenlei_labels"  # holds the drop-down list of a workbook from `suggest`
+
 _SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _XLS_START = b"\xd0\xcf\x11\xe0"
 # A workbook is a zip archive too. The name of the first member, at byte 30, tells them apart.
@@ -51,7 +53,7 @@ def read(source: Source) -> Iterator[Table]:
         names = [
             sheet.name
             for sheet in book.sheets_metadata
-            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet and sheet.name != CHOICES_SHEET
         ]
         chosen = _given_sheets(names, request, report) or _filled_sheets(book, names)
     if len(chosen) > 1 and not request.sheet:
