@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 import fenlei
 import fenlei_export
-from benchmarks.accuracy import noise, routing, suggesting
+from benchmarks.accuracy import noise, routing, suggesting, taught
 from benchmarks.accuracy.models import (
     ALL_NEWS,
     FOLDER,
@@ -161,5 +161,6 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
     "rare-leaves": routing.rare_leaves,
     "off-topic": routing.off_topic,
     "teacher": teacher,
+    **{f"taught-{name}": partial(taught.taught, name) for name in taught.FILES},
     **{f"suggest-{n}": partial(suggesting.against_random, n) for n in ("thucnews", "intents")},
 }

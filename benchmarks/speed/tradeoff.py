@@ -31,7 +31,7 @@ from benchmarks.common.timing import median_seconds, use_one_core
 from fenlei import text
 from fenlei_train.architectures import network
 from fenlei_train.runs import storage
-from fenlei_train.teacher import WEIGHTS_NAME, Teacher
+from fenlei_train.teacher.fine_tuning import WEIGHTS_NAME, Teacher
 
 Predict = Callable[[list[str]], object]
 

@@ -74,7 +74,9 @@ def broken(command, runs):
 def launch(broken, command, runs, sample, write_tsv, tiny_encoder):
     """Trains one of each family and a teacher, and then resumes the broken run."""
     few = write_tsv(sample.texts[:45], sample.labels[:45])
-    wanted = {name: {"arch": name} for name in FAMILIES} | {"taught": {"teacher": tiny_encoder}}
+    enough_to_fine_tune = write_tsv(sample.texts[:500], sample.labels[:500])
+    taught = {"teacher": tiny_encoder, "data": enough_to_fine_tune}
+    wanted = {name: {"arch": name} for name in FAMILIES} | {"taught": taught}
     jobs = [{"data": few, "output": runs / name, "epochs": 1} | wanted[name] for name in wanted]
     place = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     script = [trainings.__file__, json.dumps(jobs, default=str), *command, "--resume"]

@@ -219,7 +219,7 @@ def test_the_student_learns_what_only_its_teacher_knows(
     def logits(self, texts):
         return torch.tensor([[6.0, 0] if set(one) & set("好甲") else [0, 6.0] for one in texts])
 
-    monkeypatch.setattr(teacher._Labeller, "logits", logits)
+    monkeypatch.setattr("fenlei_train.teacher.head.Head.logits", logits)
     data = write_tsv([f"{word}{n}" for word in "好差" for n in range(10)], sorted("ab" * 10))
     for pets in (["猫", "狗"], ["狗", "猫"]):
         more = [
@@ -230,7 +230,11 @@ def test_the_student_learns_what_only_its_teacher_knows(
         assert scores_of(run, pets).argmax(1).tolist() == [0, 1]
 
 
-def test_a_teacher_labels_more_texts_and_is_cached(few, sample, tiny_encoder, tmp_path):
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_teacher_labels_more_texts_and_is_cached(
+    few, sample, tiny_encoder, tmp_path, monkeypatch, frozen
+):
+    monkeypatch.setattr(teacher, "is_frozen", lambda rows: frozen)
     encoder, output = shutil.copytree(tiny_encoder, tmp_path / "encoder"), tmp_path / "run"
     # Only the reading options tell which of these two columns is the text.
     unlabelled, read = tmp_path / "more.csv", ReadOptions(text_column="text")

@@ -15,7 +15,7 @@ from fenlei.errors import DataError, InputError, option
 from fenlei.evaluation.rows import with_paths
 from fenlei.labels import canonical_path
 from fenlei.text.rules import CLEANING
-from fenlei_train import architectures
+from fenlei_train import architectures, teacher
 from fenlei_train.architectures.papers import inputs
 from fenlei_train.loop import Task, devices
 from fenlei_train.loop.processes import ProcessGroup
@@ -78,7 +78,8 @@ def fit(
         raise DataError(f"{rows.source}: its texts hold only markup or invisible characters.")
     names = [classes[len(labels) :]] * len(off_topic)
     others = Examples.of(list(off_topic), names, classes, cleaning)
-    light = architecture.traits.cost == "light" and not settings.teacher
+    frozen = teacher.is_frozen(examples + others)
+    light = architecture.traits.cost == "light" and (frozen or not settings.teacher)
     splits = _splits(examples, others, dev, classes, settings, light, say)
     # A label's descriptions are rows too, and so is its name if it has no others.
     rowless = {label for label, count in zip(labels, examples.counts, strict=False) if not count}
@@ -106,10 +107,8 @@ def fit(
     ]
     with devices.own_random_state(settings):
         if settings.teacher:
-            from fenlei_train import teacher
-
             cache = checkpoints and checkpoints.parent / teacher.CACHE_FOLDER
-            tasks = teacher.teach(tasks, list(unlabelled), cache, say)
+            tasks = teacher.teach(tasks, list(unlabelled), cache, say, frozen=frozen)
         if settings.typos:
             tasks = list(map(typos.add_to, tasks))
         if transcription := inputs.choose_transcription(tasks[-1]):
