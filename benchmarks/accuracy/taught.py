@@ -11,8 +11,10 @@ from benchmarks.accuracy.models import FOLDER, TEACHER, Figures, kept
 from benchmarks.common.data_sets import DataSet
 from benchmarks.common.peers import micro_f1
 from benchmarks.common.script import remark
+from fenlei.data import read_texts
 
 FILES = {"tnews": 3, "eprstmt": 3, "iflytek": 1}  # how many train-N files each set has
+POOL_TEXTS = {"tnews": 10_000, "eprstmt": 5000}  # the first of unlabelled.txt
 
 
 def taught(name: str) -> Figures:
@@ -28,8 +30,10 @@ def taught(name: str) -> Figures:
 
 def _one_run(name: str, part: str) -> Figures:
     source, run, started = DataSet(name), FOLDER / f"taught-{name}", time.process_time()
-    pool = source.path("unlabelled").with_suffix(".txt")
-    unlabelled = pool if pool.exists() else source.read("train").texts
+    if name in POOL_TEXTS:
+        unlabelled = read_texts(source.path("unlabelled").with_suffix(".txt"))[: POOL_TEXTS[name]]
+    else:
+        unlabelled = source.read("train").texts
     fenlei_train.train(
         source.path(part), run, teacher=TEACHER, unlabelled=unlabelled, force=True, report=remark
     )

@@ -15,9 +15,8 @@ Item = TypeVar("Item")
 
 MOST_CHOSEN = 10_000  # the time to choose grows with the square of the number
 
-# These three were chosen on the dev rows of thucnews and intents.
-_CANDIDATES_EACH = 5  # for each text that is wanted
-_RARITY_POWER = 0.25
+_CANDIDATES_EACH = 5  # for each text that is wanted, to leave room for variety
+_RARITY_POWER = 0.25  # a label with a sixteenth of the rows is worth twice as much
 _CHANCE = 0.05  # the spread of the noise on a priority, so that no one kind of text fills the list
 
 _LEAST_CANDIDATES = 1000
