@@ -9,13 +9,14 @@ from fenlei._util.files import StrPath, written_whole
 from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.bulk.choosing import Chooser
 from fenlei.bulk.labelling import Labeller
-from fenlei.data import TEXT_JOINER, ReadOptions, read_texts, writers
+from fenlei.data import ReadOptions, read_texts, writers
 from fenlei.data.columns import GUESS_PREFIX, find_name, texts_of
 from fenlei.data.dataset import stream_texts
 from fenlei.data.formats.workbook import CHOICES_SHEET
 from fenlei.data.limits import EXCEL_CELL_LENGTH
 from fenlei.data.table import Chunk, Columns, Report
 from fenlei.errors import DataError
+from fenlei.spec import TEXT_JOINER
 
 if TYPE_CHECKING:
     from fenlei.classifier import Classifier

@@ -62,4 +62,4 @@ def _taught(task: Task, pool: list[str], logits: Tensor) -> Task:
     soft[:known] = _TRUST * soft[:known] + (1 - _TRUST) * task.train.dense_targets()
     soft[soft < _LEAST_TARGET] = 0
     rows = replace(task.train, texts=task.train.texts + pool, targets=sparse.csr_array(soft))
-    return replace(task, train=rows)
+    return replace(task, train=rows, has_rows=task.has_rows or bool(pool))

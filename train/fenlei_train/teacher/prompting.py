@@ -91,7 +91,7 @@ class PromptedEncoder(nn.Module):
         tokens = torch.tensor([token for name in self._names for token in name], dtype=torch.long)
         starts = torch.tensor([0, *map(len, self._names[:-1])]).cumsum(0)
         means = functional.embedding_bag(tokens, logits.flatten(0, 1).T, starts)
-        return means.T.unflatten(0, logits.shape[:2])
+        return means.T.reshape(*logits.shape[:2], -1)
 
 
 def read(texts: list[str], names: list[str], task: Task, cache: Path | None) -> Features:
