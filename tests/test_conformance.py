@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 import fenlei
 import fenlei_export
 import fenlei_train
+from fenlei import backends
 from fenlei_train.architectures import ARCHITECTURES
 from fenlei_train.runs import run
 
+ON_CPU = [name for name in backends.MODULES if name not in ("native", *backends.ON_GPU)]
 CASES = [
-    *((name, "fp32", "onnx") for name in ARCHITECTURES),
+    *((name, "fp32", backend) for name in ARCHITECTURES for backend in ON_CPU),
     ("fold", "fp32", "native"),
     ("fold", "int8", "native"),
     ("fold", "int8", "onnx"),

@@ -62,4 +62,15 @@ def test_training_serving_and_calling(sample, write_tsv, run_cli, monkeypatch):
         finally:
             server.kill()
     assert '"label": "停电报修"' in called.stdout
-    assert printed.splitlines() == ["['停电报修']"] * 2
+    assert printed.splitlines() == ["['好评']", *["['停电报修']"] * 2]
+
+
+def test_the_python_pages_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(
+        "".join(
+            re.findall(r"^```python\n(.*?)^```", read("docs/python.md"), re.DOTALL | re.MULTILINE)
+        ),
+        {},
+    )
+    assert (tmp_path / "model.onnx").exists()

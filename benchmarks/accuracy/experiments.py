@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 import fenlei
 import fenlei_export
-from benchmarks.accuracy import noise, routing, suggesting, taught
+from benchmarks.accuracy import cold_start, noise, routing, suggesting, taught
 from benchmarks.accuracy.models import (
     ALL_NEWS,
     FOLDER,
@@ -156,6 +156,7 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
         )
         for model in models
     },
+    **{f"cold-{name}": partial(cold_start.cold_start, name) for name in cold_start.TRAINING_FILES},
     "planted": noise.planted,
     "tree": routing.tree,
     "rare-leaves": routing.rare_leaves,

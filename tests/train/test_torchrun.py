@@ -19,7 +19,9 @@ from fenlei_train.architectures import ARCHITECTURES, network
 from fenlei_train.loop.feeding import Batch
 from fenlei_train.runs import run
 
-FAMILIES = ["char-cnn", "convrec", "falcon", "text-cnn", "rcnn"]
+# One of each module, and the quickest where they differ much.
+FAMILIES = {entry.module: name for name, entry in reversed(ARCHITECTURES.items()) if name != "fold"}
+FAMILIES["papers.convnet"] = "convrec"
 ROWS, EPOCHS = 300, 4
 NO_DNS = {"RES_OPTIONS": "attempts:0"}  # PyTorch asks for the name of each address that it uses
 
@@ -76,7 +78,7 @@ def launch(broken, command, runs, sample, write_tsv, tiny_encoder):
     few = write_tsv(sample.texts[:45], sample.labels[:45])
     enough_to_fine_tune = write_tsv(sample.texts[:500], sample.labels[:500])
     taught = {"teacher": tiny_encoder, "data": enough_to_fine_tune}
-    wanted = {name: {"arch": name} for name in FAMILIES} | {"taught": taught}
+    wanted = {name: {"arch": name} for name in FAMILIES.values()} | {"taught": taught}
     jobs = [{"data": few, "output": runs / name, "epochs": 1} | wanted[name] for name in wanted]
     place = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     script = [trainings.__file__, json.dumps(jobs, default=str), *command, "--resume"]
