@@ -47,7 +47,7 @@ def test_a_telling_name_helps_and_a_code_does_no_harm():
     named = TextClassifier(preset="fast").fit(texts, ["体育", "美食", "财经"])
     assert named.predict(TOPICS).tolist() == ["体育", "美食", "财经"]
     coded = TextClassifier(preset="fast").fit(TOPICS, ["A3", "B7", "C1"])
-    assert coded.predict(["篮球比赛", "火锅真香", "基金上涨"]).tolist() == ["A3", "B7", "C1"]
+    assert coded.predict(["篮球比赛", "饭菜味道好", "基金上涨"]).tolist() == ["A3", "B7", "C1"]
 
 
 def test_unlabelled_texts_help_a_few_rows(sample):
