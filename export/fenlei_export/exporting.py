@@ -1,5 +1,6 @@
 """From a run folder to a model file, engine or repository, checked before it is written."""
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -37,6 +38,8 @@ TARGETS = ("onnx", "tensorrt", "triton")
 _CALIBRATION_ROWS = 512
 _CHECKED_ROWS, _CHECKED_CHARACTERS = 2000, 200_000
 _TIMED_ROWS, _TIMED_SECONDS = 256, 0.2
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,8 @@ def export(
         if dev:
             given = read_for(trained.info, dev, read)
             trained = replace(trained, unseen_rows=Rows(given.texts, list(map(list, given.labels))))
+        if tolerance is not None and not trained.unseen_rows:
+            _log.warning("%s is not checked without %s.", option("tolerance"), option("dev"))
         precision = precision or ("fp16" if trt else stored.default_precision(trained.info))
         converter = Converter(trained, path, threshold)
         file = converter.convert(precision)

@@ -64,3 +64,8 @@ def checked_token(token: str, source: str) -> str:
     if not (token and token.isascii() and token.isprintable()):
         raise InputError(f"{source}: a token must be one line of ASCII, and not empty.")
     return token
+
+
+def chosen_bytes(labels: int, threshold: float | None) -> int:
+    """Of a reply, for each text. Near a threshold of 0, a multi-label model gives every label."""
+    return 8 * labels if threshold is not None and threshold < 0.1 else 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fenlei import spec
-from fenlei._util.network import MIN_MESSAGE_BYTES
+from fenlei._util.network import MIN_MESSAGE_BYTES, chosen_bytes
 from fenlei.client.connection import ServerError
 from fenlei.client.reply import Reply, unpack
 from fenlei.errors import FenleiError, InputError, option
@@ -95,7 +95,7 @@ class Planner:
             responses: list[pb.ClassifyBatchResponse] = []
             request = pb.ClassifyBatchRequest()
             try:
-                for part in _split(texts, wanted, limits):
+                for part in _split(texts, wanted, limits, self._threshold):
                     version = responses[0].model_version if responses else ""
                     request = self._request(part, wanted, version)
                     responses.append((yield request))
@@ -133,7 +133,9 @@ def _limits_of(listing: pb.ListModelsResponse) -> _Limits:
     return _Limits(limits.message_bytes, limits.texts, limits.characters, labels)
 
 
-def _split(texts: list[str], wanted: Wanted, limits: _Limits) -> Iterator[list[str]]:
+def _split(
+    texts: list[str], wanted: Wanted, limits: _Limits, threshold: float | None
+) -> Iterator[list[str]]:
     """Runs of `texts` whose requests and replies fit the server's limits. At least one."""
     lengths, labels = list(map(len, texts)), limits.labels
     if max(lengths, default=0) > limits.characters:
@@ -143,6 +145,7 @@ def _split(texts: list[str], wanted: Wanted, limits: _Limits) -> Iterator[list[s
             f"The server takes {limits.characters:,}."
         )
     reply_bytes = 8 * (1 + min(wanted.top_k, labels)) + 4 * labels * wanted.all_scores
+    reply_bytes += chosen_bytes(labels, threshold)
     most = max(1, min(limits.texts, limits.message_bytes // reply_bytes))
     # A character takes 4 bytes at most, and so does the header of a text. 1 KB is for the rest.
     room = min(PART_CHARACTERS, (limits.message_bytes - 1024) // 4)

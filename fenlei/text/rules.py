@@ -18,9 +18,10 @@ def _any_case(word: str) -> str:
 
 _DIGIT = "0-9０-９"
 _ALPHANUMERIC = f"A-Za-zＡ-Ｚａ-ｚ{_DIGIT}"
+_STARS = "★☆⭐"
 _ADDRESS = "[A-Za-z0-9._~:/?#@$&*+=%-]*"
 _HOST = "[A-Za-z0-9-]{1,63}"
-_RULED_LINE = Rule("[=_*#+—－＝＿＊─━-]{3,}", "")  # dropped twice: it may be drawn with spaces
+_RULED_LINE = Rule("[=_#+—－＝＿─━-]{3,}", "")  # dropped twice: it may be drawn with spaces
 
 CLEANING = (
     Rule(character_class(INVISIBLE_RANGES + _ACCENTS), ""),
@@ -43,8 +44,8 @@ CLEANING = (
     Rule(f"{_HOST}[.]com{_ADDRESS}", LINK),
     Rule(f"{_HOST}[.]cn{_ADDRESS}", LINK),
     _RULED_LINE,
-    # Ids, while spaces still part them from words.
-    Rule(f"[{_ALPHANUMERIC}_-]{{20,}}", NUMBER),
+    # Ids, from their first digit, while spaces still part them from words.
+    Rule(f"[{_DIGIT}][{_ALPHANUMERIC}_-]{{19,}}", NUMBER),
     # All white space, so that a text reads the same however it was cut into words.
     Rule(character_class(BLANK_RANGES), ""),
     Rule(f"[{_DIGIT}]{{4}}年[{_DIGIT}]{{1,2}}月[{_DIGIT}]{{1,2}}[日号]", NUMBER),
@@ -53,6 +54,7 @@ CLEANING = (
     _RULED_LINE,
     Rule("[!！]{3,}", EXCLAMATIONS),
     Rule("[?？]{3,}", QUESTIONS),
-    # Of any other run of up to four characters, two repeats stay.
-    Rule(f"([^{_DIGIT}]{{1,4}}?)(?=\\1\\1)", ""),
+    Rule(f"[{_STARS}]{{6,}}", ""),
+    # Of any other run of up to four characters, two repeats stay. A rating's stars all do.
+    Rule(f"([^{_DIGIT}{_STARS}]{{1,4}}?)(?=\\1\\1)", ""),
 )

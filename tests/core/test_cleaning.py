@@ -19,7 +19,7 @@ from fenlei.text.rules import CLEANING
 
 ROOT = Path(__file__).parents[2]
 PIECES = [
-    *'停电了哈aZ19０Ａ !！?？-=*.:/@&;<>#\\n"\0\u200b\u0301\u3000\n𠮷年月日',
+    *'停电了哈aZ19０Ａ !！?？-=*.:/@&;<>#\\n"\0\u200b\u0301\u3000\n𠮷年月日★',
     *("http://", "HTTPS://", "www.", ".com", ".cn", "&amp;", "&lt;", "&gt;", "&#160;", "&quot;"),
     *("<div ", "</p>", "<style", "</style>", "<script>", "</script>", "2026", "a" * 19, "停电停电"),
 ]
@@ -35,6 +35,8 @@ CLEANED = {
     "停电" + "-" * 40 + "了！！！！！！为什么？？？": "停电了❗为什么❓",
     "哈哈哈哈哈，好吃好吃好吃好吃，谢谢": "哈哈，好吃好吃，谢谢",
     "<p> </p>": "",
+    "NullPointerException，ERR_CONNECTION_REFUSED": "NullPointerException，ERR_CONNECTION_REFUSED",
+    "★★★☆☆，你个****，★★★★★★★★": "★★★☆☆，你个**，",
 }
 
 

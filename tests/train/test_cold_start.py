@@ -73,3 +73,13 @@ def test_what_cannot_start_cold_says_so(tmp_path):
         fenlei_train.train(None, tmp_path, labels=["体育"])
     with pytest.raises(InputError, match="No data file"):
         fenlei_train.train(None, tmp_path)
+
+
+def test_a_parents_description_goes_to_its_children_and_a_file_suits_any_labels(tmp_path):
+    model = TextClassifier(preset="fast", hierarchy=True, labels={"a": "足球"})
+    model.fit(["甲", "乙", "丙"], ["a##x", "a##y", "b##z"])
+    assert model._run.info.labels == ["a##x", "a##y", "b##z"]
+    assert model.predict(["足球"])[0].startswith("a##")
+    (tmp_path / "labels.txt").write_text("1：足球\n0：牛肉面\n", "utf-8")
+    model = TextClassifier(preset="fast", labels=tmp_path / "labels.txt").fit(["甲", "乙"], [1, 0])
+    assert model.predict(TOPICS[:2]).tolist() == [1, 0]

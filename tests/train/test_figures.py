@@ -69,3 +69,26 @@ def test_a_threshold_lies_between_two_dev_scores():
     scores = np.linspace(1, 0.01, 100, dtype=np.float32)
     threshold, _ = thresholds.for_precision(scores, scores > 0.5, 0.95)
     assert np.abs(scores - threshold).min() > 0.004
+
+
+def test_off_topic_texts_are_not_among_a_dev_files_rows(sample, write_tsv, tmp_path):
+    data, dev = (
+        write_tsv(sample.texts[rows], sample.labels[rows]) for rows in (slice(90), slice(90, 120))
+    )
+    others = [f"{team}队的球赛踢得{how}" for team in "红蓝黄绿黑" for how in ("精彩", "很臭")]
+    trained = fenlei_train.train(data, tmp_path, dev=dev, off_topic=others, preset="fast")
+    assert trained.dev.rows == 30
+
+
+def test_min_precision_holds_for_a_trees_parents_too(sample):
+    """Half the rows of two labels lie under the other parent, which no text can tell."""
+    parents = {"表扬": "a", "建议": "a", "投诉": "ab", "业务办理": "ab"}
+    paths = [
+        f"{(parents.get(label, 'b') * 2)[row % 2]}##{label}"
+        for row, (label,) in enumerate(sample.labels)
+    ]
+    options = {"preset": "fast", "hierarchy": True, "min_precision": 0.93}
+    model = fenlei_train.TextClassifier(**options).fit(sample.texts[:800], paths[:800])
+    found = zip(model.predict(sample.texts[800:]), paths[800:], strict=True)
+    right = [path.startswith(answer) for answer, path in found if answer]
+    assert 0 < len(right) < 310 and np.mean(right) > 0.89

@@ -96,7 +96,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._as_matrix = settings.multi_label and len(getattr(y, "shape", ())) == 2
         rows, classes = self._label_rows(y, settings)
         if described := read_descriptions(given["labels"]):
-            classes = np.unique([*classes.tolist(), *described])
+            # A file gives names as strings, whatever type the labels have.
+            known = set(map(str, classes.tolist()))
+            added = [one for one in described if str(one) not in known]
+            if added and len({type(one) for one in (*classes.tolist(), *added)}) > 1:
+                raise InputError(f"The label {added[0]!r} is of another type than those of y.")
+            classes = np.unique([*classes.tolist(), *added])
         if len(rows) != len(texts):
             raise InputError(f"There are {len(texts)} texts, but {len(rows)} labels.")
         name_of = {one: str(one) for one in classes.tolist()}

@@ -13,7 +13,7 @@ from fenlei._util.progress import OnProgress, ignore_progress
 from fenlei.data import Dataset
 from fenlei.errors import DataError, InputError, option
 from fenlei.evaluation.rows import with_paths
-from fenlei.labels import canonical_path
+from fenlei.labels import ancestors, canonical_path
 from fenlei.text.rules import CLEANING
 from fenlei_train import architectures, teacher
 from fenlei_train.architectures.papers import inputs
@@ -64,7 +64,7 @@ def fit(
         from fenlei_train.rows import typos  # a missing extra is said now, not after the teacher
     if settings.hierarchy:
         rows, dev = with_paths(rows), dev and with_paths(dev)
-        described = {canonical_path(label): texts for label, texts in described.items()}
+        described = _handed_down(described, set(chain(*set(rows.labels))))
     labels = label_names(rows, described)
     if unknown_labels := sorted(settings.class_weight.keys() - set(labels)):
         raise InputError(
@@ -131,9 +131,12 @@ def fit(
         max_length=networks[-1].shape.max_length,
         transcription=transcription,
     )
-    decided, evaluation = decide(networks, splits, info, settings, say)
+    # Figures for a dev file are of that file, without the off-topic texts that tune beside it.
+    not_in_file = set(off_topic).difference(dev.texts) if dev else set()
+    added = sum(one in not_in_file for one in splits[0].dev.texts)
+    decided, evaluation = decide(networks, splits, info, settings, say, added)
     if unlimited and evaluation:
-        _, before = decide(unlimited, splits, info, settings, _say_nothing)
+        _, before = decide(unlimited, splits, info, settings, _say_nothing, added)
         assert before is not None
         say(
             f"{option('max_size')} took dev accuracy from {before.accuracy:.1%} to "
@@ -171,6 +174,16 @@ def label_names(dataset: Dataset, also: Iterable[str] = ()) -> list[str]:
             f"Is {option('label_column')} right?"
         )
     return labels
+
+
+def _handed_down(described: dict[str, list[str]], with_rows: set[str]) -> dict[str, list[str]]:
+    """A parent's descriptions go to the labels below it. It is a label only if rows stop there."""
+    described = {canonical_path(label): texts for label, texts in described.items()}
+    parents = {one for label in (*with_rows, *described) for one in ancestors(label)}
+    return {
+        label: [text for one in (*ancestors(label), label) for text in described.get(one, ())]
+        for label in sorted(with_rows | described.keys() - parents)
+    }
 
 
 def _splits(

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fenlei._util.network import chosen_bytes
 from fenlei_serve.answers import Answers
 from fenlei_serve.errors import BadRequest
 from fenlei_serve.options import Limits
@@ -39,6 +40,8 @@ class Query(Struct, gc=False):
         texts, count = self.texts, len(self.texts)
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise BadRequest(f"The threshold must lie between 0 and 1, not {self.threshold}.")
+        if self.threshold is not None and self.model.multi_label:
+            self.reply_bytes += chosen_bytes(len(self.model.labels), self.threshold)
         # No text has more characters than its request has bytes.
         longest = max(texts, key=len, default="") if size > limits.max_characters else ""
         if len(longest) > limits.max_characters:

@@ -10,7 +10,7 @@ from msgspec import structs
 from fenlei._util.arrays import Floats
 from fenlei.errors import DataError, option
 from fenlei.evaluation.metrics import Evaluation, Outcome
-from fenlei.labels import LabelSpace
+from fenlei.labels import LabelSpace, ancestors
 from fenlei.spec import ModelInfo
 from fenlei_train.architectures.network import Network
 from fenlei_train.rows.splitting import Say, Split
@@ -25,10 +25,12 @@ def decide(
     info: ModelInfo,
     settings: Settings,
     say: Say,
+    unreported: int = 0,
 ) -> tuple[ModelInfo, Evaluation | None]:
     """Apply class weights to the networks. Gives `info` with thresholds, and the dev figures.
 
-    Each network scores its own split's dev rows, just as its model file would.
+    Each network scores its own split's dev rows, just as its model file would. The last
+    `unreported` of them are tuned on, but left out of the figures.
     """
     judges = [(net, dev) for net, (_, dev) in zip(networks, splits, strict=True) if len(dev)]
     names = [row for _, dev in judges for row in dev.label_names(info.labels)]
@@ -58,11 +60,36 @@ def decide(
         floor, doubt = thresholds.for_precision(
             scores[chosen], truth[chosen], settings.min_precision
         )
-        info = structs.replace(
-            info,
-            thresholds=[max(limit, floor) for limit in info.thresholds],
-            best_threshold=info.best_threshold and max(info.best_threshold, floor),
-        )
+        if info.hierarchy:  # a text that is refused its leaf gets a parent, which must be right too
+            floor = _floor_of_a_tree(info, floor, settings.min_precision, scores, names)
+        info = _with_floor(info, floor)
         if doubt:
             say(doubt)
-    return info, Outcome(LabelSpace(info), scores, names).evaluate() if names else None
+    if not (reported := len(names) - unreported):
+        return info, None
+    return info, Outcome(LabelSpace(info), scores[:reported], names[:reported]).evaluate()
+
+
+def _with_floor(info: ModelInfo, floor: float) -> ModelInfo:
+    return structs.replace(
+        info,
+        thresholds=[max(limit, floor) for limit in info.thresholds],
+        best_threshold=info.best_threshold and max(info.best_threshold, floor),
+    )
+
+
+def _floor_of_a_tree(
+    info: ModelInfo, floor: float, precision: float, scores: Floats, names: list[list[str]]
+) -> float:
+    """The lowest from `floor` up at which that many answers lie on a true path."""
+    paths = [{one for name in row for one in (name, *ancestors(name))} for row in names]
+    for higher in 1 - (1 - floor) * np.geomspace(1, 0.001, 60):
+        space = LabelSpace(_with_floor(info, float(higher)))
+        given = zip(*space.pairs(space.decide(scores)), strict=True)
+        right = [space.names[answer] in paths[row] for row, answer in given]
+        if sum(right) >= precision * (len(right) + 1):  # with one imagined wrong answer
+            return float(higher)
+    raise DataError(
+        f"{option('min_precision', precision)} is more than the dev rows support at the top "
+        "level of the tree. Ask for less."
+    )

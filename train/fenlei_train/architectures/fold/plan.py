@@ -88,7 +88,8 @@ def make(task: Task) -> Plan:
     plan = Plan(
         size=size,
         labels=labels,
-        name_bytes=len("".join(task.labels).encode()),
+        # The metadata names each label twice. The default size has room to spare for that.
+        name_bytes=len("".join(task.labels).encode()) * (2 if task.settings.max_size else 1),
         characters=min(
             MAX_CHARACTERS, int(size * _CHARACTER_SHARE) // (width + _row_bytes(rank, entries) + 13)
         ),
