@@ -30,6 +30,7 @@ _RARITY_POWERS = {20: 1.25, 300: 0.5}  # by the texts' mean length
 _BIAS_FEATURE = 0.5  # the constant whose weight is the SVM's bias
 _IMAGINED_ROWS = 0.5  # that smooth each node's share of labels, in naive Bayes
 _IMAGINED_CENTRES = 2  # rows at the overall mean, that steady a rare label's own
+_FEWEST_TO_WHITEN = 16  # rows
 _NAME_SHRINKAGE = 10  # a name is one point, so the texts' covariance only nudges its direction
 _FILLER_ROWS = 2  # how many rows of filler each training row is weighed against
 _SAMPLE_ROWS = 10_000  # enough to measure a mean and a spread
@@ -162,11 +163,19 @@ class Problem:
         meanings = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
         # What all names have in common, or all texts, tells nothing.
         meanings -= meanings.mean(axis=0)
+        by_ngrams = self._standardised(own=_unit_rows(counts).T)
+        if len(self._sample.sums) < _FEWEST_TO_WHITEN:
+            # The rows' spread would be that of their own few directions: take the mean of all.
+            spread = np.sqrt(
+                np.square(self._sample.sums).mean() * np.square(meanings).sum(1).mean()
+            )
+            shared = np.asarray(meanings.T / max(spread, 1e-9), np.float32)
+            return by_ngrams, Linear(0 * by_ngrams.own, shared, -self._centre @ shared)
         whitened = np.linalg.solve(
             _shrunk(self._sample.sums - self._centre, _NAME_SHRINKAGE), meanings.T
         )
         whitened /= (self._sample.sums @ whitened).std(axis=0).clip(1e-9)
-        return self._standardised(own=_unit_rows(counts).T), self._standardised(shared=whitened)
+        return by_ngrams, self._standardised(shared=whitened)
 
     def _standardised(
         self,
