@@ -48,6 +48,6 @@ def cold_start(name: str) -> Figures:
         "rows and unlabelled": mean(accuracy(one, unlabelled=more) for one in sets),
         "longest run, seconds": max(seconds),
     } | {
-        peer: mean(100 * micro_f1(fit(one.read("train"), dev)(test.texts), test) for one in sets)  # type: ignore[operator]
+        peer: mean(100 * micro_f1(fit(one.read("train"), dev)(test.texts), test) for one in sets)
         for peer, fit in peers.items()
     }
