@@ -162,6 +162,6 @@ EXPERIMENTS: dict[str, Callable[[], Figures]] = {
     "rare-leaves": routing.rare_leaves,
     "off-topic": routing.off_topic,
     "teacher": teacher,
-    **{f"taught-{name}": partial(taught.taught, name) for name in taught.FILES},
+    **{f"taught-{name}": partial(taught.taught, name) for name in cold_start.TRAINING_FILES},
     **{f"suggest-{n}": partial(suggesting.against_random, n) for n in ("thucnews", "intents")},
 }

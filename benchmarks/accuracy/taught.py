@@ -7,19 +7,19 @@ from statistics import mean
 import fenlei
 import fenlei_export
 import fenlei_train
+from benchmarks.accuracy.cold_start import TRAINING_FILES
 from benchmarks.accuracy.models import FOLDER, TEACHER, Figures, kept
 from benchmarks.common.data_sets import DataSet
 from benchmarks.common.peers import micro_f1
 from benchmarks.common.script import remark
 from fenlei.data import read_texts
 
-FILES = {"tnews": 3, "eprstmt": 3, "iflytek": 1}  # how many train-N files each set has
 POOL_TEXTS = {"tnews": 10_000, "eprstmt": 5000}  # the first of unlabelled.txt
 
 
 def taught(name: str) -> Figures:
     """The files share one run folder, so only the first pays for encoding the pool."""
-    parts = [f"train-{number}" for number in range(FILES[name])]
+    parts = [f"train-{number}" for number in range(TRAINING_FILES[name])]
     runs = {part: kept(f"taught-{name}-{part}", partial(_one_run, name, part)) for part in parts}
     return {
         "fenlei": mean(run["accuracy"] for run in runs.values()),

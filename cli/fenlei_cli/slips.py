@@ -11,9 +11,9 @@ from fenlei.data.source import TABLE_SUFFIXES, suffix_of
 from fenlei.data.table import quoted
 from fenlei_cli.quoting import shell_word
 
-_MODEL_THEN_DATA = ("predict", "eval")
+_MODEL_THEN_DATA = ("predict", "eval", "suggest")
 _ONE_NAME_EACH = ("--text-column", "--label-column", "--sheet")
-_OUTPUTS = {"train": "run", "export": "exported.onnx", "corpus": "corpus"}
+_OUTPUTS = {"train": "run", "export": "exported.onnx", "corpus": "corpus", "suggest": "next.xlsx"}
 
 
 def remedy(words: Sequence[str]) -> str | None:

@@ -83,3 +83,10 @@ def test_a_parents_description_goes_to_its_children_and_a_file_suits_any_labels(
     (tmp_path / "labels.txt").write_text("1：足球\n0：牛肉面\n", "utf-8")
     model = TextClassifier(preset="fast", labels=tmp_path / "labels.txt").fit(["甲", "乙"], [1, 0])
     assert model.predict(TOPICS[:2]).tolist() == [1, 0]
+
+
+def test_names_alone_work_with_a_teacher(sample, tiny_encoder):
+    model = TextClassifier(
+        preset="fast", labels=["停电", "电费"], teacher=tiny_encoder, unlabelled=sample.texts[:200]
+    )
+    assert model.fit([], []).predict(["小区停电了", "电费多少"]).tolist() == ["停电", "电费"]

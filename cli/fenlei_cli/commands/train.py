@@ -97,7 +97,7 @@ def train(
         typos: Also learn from each row with homophone typos, as a pinyin keyboard makes them.
         min_precision: Answer "unsure" where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, such as 1MB.
-        teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
+        teacher: A Hugging Face encoder, by name or folder, to learn from.
         unlabelled: More texts to learn from, with or without a teacher.
         device: auto uses a GPU if one works.
         profile: A memory budget to train within: a profile's name or a TOML file.

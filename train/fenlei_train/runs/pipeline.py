@@ -93,7 +93,7 @@ def train(
         no_cleaning: Read texts as they are, with their spaces, markup, links and signatures.
         min_precision: Give no label where that is needed to be right this often, such as 0.95.
         max_size: The largest model file allowed, in bytes or such as "1MB".
-        teacher: A Hugging Face encoder, by name or folder, to fine-tune and learn from.
+        teacher: A Hugging Face encoder, by name or folder, to learn from.
         unlabelled: More texts to learn from, with or without a teacher: a file or a list.
         device: "auto" uses a GPU if one works.
         profile: A memory budget to train within: a profile's name or a TOML file.
