@@ -34,6 +34,11 @@ def test_a_file_of_labels_is_read_in_any_form(tmp_path, name):
     assert read_descriptions(path) == {"007": ["电费，账单", "发票"], "停电": []}
 
 
+def test_a_title_and_another_order_of_columns_change_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text("分类表,\n说明,标签\n账单,电费\n没电,停电\n", "utf-8")
+    assert read_descriptions(tmp_path / "a.csv") == {"电费": ["账单"], "停电": ["没电"]}
+
+
 def test_a_described_label_needs_no_rows(sample):
     labels = [label for (label,) in sample.labels[:60]]
     model = TextClassifier(preset="fast", labels={"燃气": ["天然气泄漏", "煤气灶打不着火"]})

@@ -17,6 +17,7 @@ from fenlei.text import as_list
 Texts = StrPath | Iterable[str]
 Labels = StrPath | Mapping[Any, str | Iterable[str]] | Iterable[Any]
 
+_TITLE_ROWS = 6
 _HEADERS = {"label", "labels", "name", "class", "category", "标签", "类别", "分类", "名称", "部门"}
 
 
@@ -58,14 +59,19 @@ def _from_file(path: Path, encoding: str | None) -> dict[str, list[str]]:
             rows += [re.split("[\t:：]", line, maxsplit=1) for line in texts]
         else:
             rows += [list(map(as_text, row)) for row in zip(*chunk.columns.values(), strict=True)]
-    if rows and rows[0][0].strip().casefold() in _HEADERS:
-        del rows[0]
+    # Under a header, the labels' column may stand anywhere. What is above a header is a title.
+    cells = ((at, n, one) for at, row in enumerate(rows[:_TITLE_ROWS]) for n, one in enumerate(row))
+    headers = ((at, column) for at, column, cell in cells if cell.strip().casefold() in _HEADERS)
+    header, column = next(headers, (-1, 0))
+    rows = [
+        [*row[column : column + 1], *row[:column], *row[column + 1 :]] for row in rows[header + 1 :]
+    ]
     described: dict[str, list[str]] = {}
     for label, *more in ([cell.strip() for cell in row] for row in rows):
         if label:
             described.setdefault(label, []).extend(filter(None, more))
         elif any(more):
-            raise DataError(f"{path}: a row has a description, but no label in its first column.")
+            raise DataError(f"{path}: a row has a description, but no label.")
     if not described:
         raise DataError(f"{path}: names no labels.")
     return described

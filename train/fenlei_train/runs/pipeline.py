@@ -142,6 +142,9 @@ def train(
                 remembered=rows.text_columns,
                 remembered_labels=rows.label_columns,
             )
+        if described:
+            shown = ", ".join(list(described)[:8]) + (", …" if len(described) > 8 else "")
+            say(f"{len(described)} labels are named: {shown}")
         say(*rows.notes, *(dev_rows.notes if dev_rows else ()))
         more, others = (read_more(one, read, rows.text_columns) for one in (unlabelled, off_topic))
         inputs = (
