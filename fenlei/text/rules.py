@@ -22,6 +22,8 @@ _STARS = "★☆⭐"
 _ADDRESS = "[A-Za-z0-9._~:/?#@$&*+=%-]*"
 _HOST = "[A-Za-z0-9-]{1,63}"
 _RULED_LINE = Rule("[=_#+—－＝＿─━-]{3,}", "")  # dropped twice: it may be drawn with spaces
+# All of it goes, so that a text reads the same however it was cut into words.
+WHITE_SPACE = Rule(character_class(BLANK_RANGES), "")
 
 CLEANING = (
     Rule(character_class(INVISIBLE_RANGES + _ACCENTS), ""),
@@ -46,8 +48,7 @@ CLEANING = (
     _RULED_LINE,
     # Ids, from their first digit, while spaces still part them from words.
     Rule(f"[{_DIGIT}][{_ALPHANUMERIC}_-]{{19,}}", NUMBER),
-    # All white space, so that a text reads the same however it was cut into words.
-    Rule(character_class(BLANK_RANGES), ""),
+    WHITE_SPACE,
     Rule(f"[{_DIGIT}]{{4}}年[{_DIGIT}]{{1,2}}月[{_DIGIT}]{{1,2}}[日号]", NUMBER),
     # Telephone and order numbers, dates and times. A score such as 108-102 is shorter.
     Rule(f"[{_DIGIT}][{_DIGIT}:：/.*-]{{7,}}", NUMBER),

@@ -90,7 +90,7 @@ def test_a_model_file_reads_the_golden_symbols(pinyin_model):
 
 def test_a_pinyin_model_takes_plain_text(pinyin_model):
     model = fenlei.load(pinyin_model)
-    scores = model.predict_proba(["停电", "亭店", "ti2ng dia4n", "缴费"])
+    scores = model.predict_proba(["停电", "亭店", "<p>ti2ng dia4n</p>", "缴费"])
     np.testing.assert_allclose(scores[1:3], scores[[0, 0]], atol=1e-6)
     assert np.abs(scores[0] - scores[3]).max() > 1e-4
     assert model.predict(["", " \u3000\u200b"]) == [None, None]
@@ -101,7 +101,9 @@ def test_a_pinyin_model_takes_plain_text(pinyin_model):
 
 
 def test_being_cut_counts_pinyin_symbols(pinyin_model):
-    texts = ["电" * 166, "电" * 167, "a" * 1000, "a" * 1001, "a" * 1000 + " b", "电" * 10**6]
+    dian, latin = "电店点典殿", "abcde"  # cleaning would cut a shorter run
+    sizes = [(dian, 166), (dian, 167), (latin, 1000), (latin, 1001), (latin, 1002), (dian, 10**6)]
+    texts = [(five * 200_000)[:size] for five, size in sizes]
     assert fenlei.load(pinyin_model).was_cut(texts).tolist() == [0, 1, 0, 1, 1, 1]
 
 

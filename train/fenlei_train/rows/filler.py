@@ -23,11 +23,13 @@ _RATE = 0.3  # how often a row is shown with filler before it; and as often, aft
 # A network also meets random words, so many phrases of so many, for the filler that is not listed.
 _STRAY_WORDS = 1500, 3
 # A mark is evidence if this share of a label's rows have it, this many times as often as the rest.
-_EVIDENCE_SHARE, _EVIDENCE_RATIO = 0.2, 5
+_MARK_SHARE, _EVIDENCE_RATIO, _FEWEST_WITNESSES = 0.2, 5, 3
+# With few rows a label has little else to go by, so a word is spared too: 感谢, if one is praise.
+_FEW_ROWS, _WORD_SHARE = 1500, 0.06
 
 
 def phrases(train: Examples, seed: int) -> list[str]:
-    """Cleaned as `train` is. Those with a mark that is evidence in its rows are left out."""
+    """Cleaned as `train` is. Those that hold what is evidence in its rows are left out."""
     draw = random.Random(seed)
     lines = (line.partition(" ") for line in _KINDS.read_text("utf-8").splitlines())
     kinds = [kind for weight, _, kind in lines if weight != "#" for _ in range(int(weight))]
@@ -42,18 +44,25 @@ def phrases(train: Examples, seed: int) -> list[str]:
         return re.sub("[9~]", made_up, chosen)
 
     made = train.unlabelled([phrase(kinds[index % len(kinds)]) for index in range(_PHRASES)])
-    evidence = {mark for mark in MARKS if _is_evidence(mark, train)}
-    return [one for one in made.encoded.decode() if one and evidence.isdisjoint(one)]
+    cleaned = [one for one in made.encoded.decode() if one]
+    pieces, share = set(MARKS), _MARK_SHARE
+    if len(train) < _FEW_ROWS:
+        pairs = {one[at : at + 2] for one in cleaned for at in range(len(one) - 1)}
+        pieces, share = pieces | {pair for pair in pairs if not pair.isascii()}, _WORD_SHARE
+    texts = train.encoded.decode()
+    evidence = [piece for piece in pieces if _is_evidence(piece, texts, train, share)]
+    return [one for one in cleaned if not any(piece in one for piece in evidence)]
 
 
-def _is_evidence(mark: str, train: Examples) -> bool:
-    texts = train.encoded
-    found = np.concatenate([[0], (texts.code_points == ord(mark)).cumsum()])
-    holds = found[texts.starts + texts.lengths] > found[texts.starts]
+def _is_evidence(piece: str, texts: list[str], train: Examples, least_share: float) -> bool:
+    holds = np.array([piece in one for one in texts])
+    if holds.sum() < _FEWEST_WITNESSES:
+        return False
     within = holds @ train.targets
     share = within / train.counts.clip(1)
     elsewhere = (holds.sum() - within) / (len(train) - train.counts).clip(1)
-    return bool(((share >= _EVIDENCE_SHARE) & (share >= _EVIDENCE_RATIO * elsewhere)).any())
+    is_common = (share >= least_share) & (within >= _FEWEST_WITNESSES)
+    return bool((is_common & (share >= _EVIDENCE_RATIO * elsewhere)).any())
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from fenlei import spec
+from fenlei.text.rules import WHITE_SPACE
 from fenlei.transcription import Transcriber
 from fenlei_train import lexicon
 from fenlei_train.architectures.alphabet import characters_by_frequency
@@ -43,6 +44,8 @@ def choose_transcription(task: Task) -> spec.Transcription | None:
     if settings.alphabet == "hanzi" and not settings.segment:
         return None
     folding, cleaning = _folding(settings.pinyin), task.train.cleaning
+    if settings.pinyin:  # in text that is pinyin already, spaces part the syllables
+        cleaning = tuple(rule for rule in cleaning if rule != WHITE_SPACE)
     chosen = spec.Transcription(settings.alphabet, settings.segment, folding, cleaning=cleaning)
     if settings.alphabet != "words":
         return chosen
