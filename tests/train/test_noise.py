@@ -60,7 +60,7 @@ def test_links_and_exclamations_can_be_the_only_evidence(sample, options):
         texts[row + 7], labels[row + 7] = texts[row + 7] + "！" * (3 + row % 7), "shout"
     model = TextClassifier(**options).fit(texts[:900], labels[:900])
     planted = [row for row in range(900, len(texts)) if labels[row] in ("link", "shout")]
-    assert model.score([texts[row] for row in planted], [labels[row] for row in planted]) > 0.75
+    assert model.score([texts[row] for row in planted], [labels[row] for row in planted]) > 0.8
 
 
 @pytest.mark.skipif("FENLEI_DATA" not in os.environ, reason="needs FENLEI_DATA")

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from fenlei._util.arrays import Floats
 from fenlei.text import Indices
+from fenlei.text.rules import MARKS
 from fenlei_train import lexicon
 from fenlei_train.architectures.fold import svm
 from fenlei_train.architectures.fold.vocabulary import Vocabulary, occurrence, presence
@@ -27,6 +28,8 @@ _CHARACTER_VECTOR_WEIGHT = 0.3  # a character's vector says less of its use than
 _TELLING_POWER, _TELLING_FLOOR = 0.45, 0.05
 # And by a power of its rarity: a headline turns on one rare word, and an article on many.
 _RARITY_POWERS = {20: 1.25, 300: 0.5}  # by the texts' mean length
+# A mark that decides a label is one count against a whole text's, so it is made larger.
+_DECISIVE_OVERLAP, _DECISIVE_SCALE = 0.8, 3
 _BIAS_FEATURE = 0.5  # the constant whose weight is the SVM's bias
 _IMAGINED_ROWS = 0.5  # that smooth each node's share of labels, in naive Bayes
 _IMAGINED_CENTRES = 2  # rows at the overall mean, that steady a rare label's own
@@ -84,6 +87,7 @@ class Problem:
         rarity = (np.log((1 + len(all_lengths)) / (1 + rows)) + 1) ** power
         telling = (divergence / np.log(examples.label_count) + _TELLING_FLOOR) ** _TELLING_POWER
         scales = rarity * telling
+        scales[_decisive_marks(vocabulary, counts, examples)] *= _DECISIVE_SCALE
         squares = np.square(counts.data * scales[counts.indices]).sum()
         self._scales = (scales / np.sqrt(max(squares, 1e-6) / len(examples))).astype(np.float32)
         self._nodes = np.union1d(
@@ -222,6 +226,15 @@ class Problem:
             shared = vectors[entries[members]] @ head.shared * self._strength[members, None]
             rows = lineage[:, self._nodes] @ head.own + lineage[:, members] @ shared
             yield torch.from_numpy(rows)
+
+
+def _decisive_marks(vocabulary: Vocabulary, counts: sparse.csr_array, rows: Examples) -> Indices:
+    """The nodes of marks that nearly all rows of one label have, and nearly no others."""
+    marks: Indices = vocabulary.alphabet(torch.tensor(list(map(ord, MARKS)))).numpy()
+    holders = presence(counts[:, marks])
+    both = (holders.T @ rows.targets).toarray()  # (marks, labels)
+    either = holders.sum(axis=0)[:, None] + rows.counts - both
+    return marks[np.flatnonzero(((both > _DECISIVE_OVERLAP * either) & (both > 1)).any(axis=1))]
 
 
 def _shrunk(centred: Floats, shrinkage: float) -> Floats:
