@@ -36,7 +36,8 @@ def trained(name: str, source: DataSet, train: Path | None = None, **options: An
 
 
 def default_model(name: str, preset: str = "accurate", seed: int = 0) -> Path:
-    return trained(f"{name}-{preset}-{seed}", DATA_SETS[name], seed=seed, preset=preset)
+    run = f"{name}-{seed}" if preset == "accurate" else f"{name}-{preset}-{seed}"
+    return trained(run, DATA_SETS[name], seed=seed, preset=preset)
 
 
 def saved(name: str, data: Dataset) -> Path:

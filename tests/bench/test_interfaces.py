@@ -27,7 +27,7 @@ def test_lines_run_and_the_page_gets_their_table(
     for name, source in DATA_SETS.items():
         model = multi_label_model if source.multi_label else fold_model
         file = multi_label_file if source.multi_label else sample_file
-        (tmp_path / f"{name}-accurate-0").symlink_to(model.parent)
+        (tmp_path / f"{name}-0").symlink_to(model.parent)
         source.path("train").parent.mkdir(exist_ok=True)
         for part in ("train", "test", "test-traditional"):
             shutil.copy(file, source.path(part))

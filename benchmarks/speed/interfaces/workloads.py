@@ -74,7 +74,7 @@ class Setup:
     quick: bool
 
     def model(self, data_set: str) -> Path:
-        path = self.models / f"{data_set}-accurate-0"
+        path = self.models / f"{data_set}-0"
         if not path.exists():
             raise InputError(f"{path} is missing. Run: python -m benchmarks.accuracy {data_set}")
         return path
